@@ -1,0 +1,1 @@
+"""A graph becomes native code: simplify, fuse, plan memory, emit, load."""

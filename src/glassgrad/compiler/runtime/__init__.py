@@ -1,0 +1,1 @@
+"""Loads a program and runs it in one native call."""

@@ -1,0 +1,1 @@
+"""Nodes, graphs, trees and errors: what every other package stands on."""
