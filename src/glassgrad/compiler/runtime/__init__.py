@@ -1,1 +1,5 @@
-"""Loads a program and runs it in one native call."""
+"""Turns a program into machine code and calls it. docs/runtime.md has the map."""
+
+from glassgrad.compiler.runtime.executable import Executable, load
+
+__all__ = ["Executable", "load"]

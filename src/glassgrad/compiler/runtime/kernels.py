@@ -1,0 +1,70 @@
+"""Compiles each distinct kernel of a program once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from glassgrad.compiler.emit.target import Target
+from glassgrad.compiler.program import Kernel
+from glassgrad.compiler.runtime.linker import Module, module_text
+
+# A module costs about as much to start as this much text costs to compile. So kernels are
+# compiled in batches: enough of them to keep several threads busy, and no more.
+_SMALLEST_BATCH = 4_000
+_BATCHES = 6
+_LARGEST_BATCH = 1_000_000
+
+# Optimising scalar code that has no loop takes ten times as long and gains little.
+_MOST_OPTIMISED_SCALAR_TEXT = 150_000
+
+
+def modules_for(kernels: Iterable[Kernel], target: Target) -> tuple[list[Module], dict[str, str]]:
+    """The modules that hold the kernels, and the function's name for each kernel's body."""
+    distinct = list({kernel.body: kernel for kernel in kernels}.values())
+    names = {kernel.body: f"kernel{number}" for number, kernel in enumerate(distinct)}
+    plain = [kernel for kernel in distinct if _is_straight_scalar_code(kernel)]
+    if _size(plain) > _MOST_OPTIMISED_SCALAR_TEXT:
+        groups = {False: plain, True: [k for k in distinct if not _is_straight_scalar_code(k)]}
+    else:
+        groups = {True: distinct}
+    modules = [
+        _module(batch, names, target, optimise)
+        for optimise, group in groups.items()
+        for batch in _batches(group)
+    ]
+    return modules, names
+
+
+def _is_straight_scalar_code(kernel: Kernel) -> bool:
+    return "<" not in kernel.body and "phi i64" not in kernel.body
+
+
+def _size(kernels: list[Kernel]) -> int:
+    return sum(len(kernel.body) for kernel in kernels)
+
+
+def _batches(kernels: list[Kernel]) -> list[list[Kernel]]:
+    """The split depends on the kernels alone, so that the disk cache meets it again."""
+    limit = min(max(_size(kernels) // _BATCHES, _SMALLEST_BATCH), _LARGEST_BATCH)
+    batches: list[list[Kernel]] = []
+    size = limit
+    for kernel in sorted(kernels, key=lambda kernel: -len(kernel.body)):
+        if size >= limit:
+            batches.append([])
+            size = 0
+        batches[-1].append(kernel)
+        size += len(kernel.body)
+    return batches
+
+
+def _module(kernels: list[Kernel], names: dict[str, str], target: Target, optimise: bool) -> Module:
+    width = 8 * target.vector_bytes
+    # Without these, LLVM splits 512-bit vectors in two on most CPUs that have them.
+    attributes = f'nounwind "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}"'
+    parameters = "ptr %buffers, ptr %operands, i64 %part, ptr %workspace"
+    functions = [
+        f"define i32 @{names[kernel.body]}({parameters}) {attributes} {{\n{kernel.body}\n}}"
+        for kernel in kernels
+    ]
+    text = module_text((line for kernel in kernels for line in kernel.declarations), functions)
+    return Module(text, tuple(names[kernel.body] for kernel in kernels), optimise)

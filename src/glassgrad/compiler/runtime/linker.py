@@ -1,0 +1,128 @@
+"""From LLVM IR text to machine code in this process."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+import os
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import llvmlite
+import llvmlite.binding as llvm
+from llvmlite.binding import ffi
+
+from glassgrad.compiler.emit.target import Target
+from glassgrad.compiler.runtime import cache
+
+#: Loaded code. `library[name]` is a function's address, valid while the library is referenced.
+Library = Any
+
+_library_numbers = itertools.count()
+
+# A child forked while another thread is inside LLVM would inherit locks that nobody releases.
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+class Module(NamedTuple):
+    text: str
+    exports: tuple[str, ...]
+    optimise: bool = True
+    imports: Mapping[str, int] = {}  # beyond the symbols that the process already has
+
+
+def module_text(declarations: Iterable[str], functions: Iterable[str]) -> str:
+    return "\n".join([*sorted(set(declarations)), *functions])
+
+
+def link(modules: Sequence[Module], target: Target, threads: int = 1) -> list[Library]:
+    """Load each module, compiling on up to `threads` threads those that the cache lacks."""
+    keys = [
+        cache.key_for(llvmlite.__version__, repr(target), repr(module.optimise), module.text)
+        for module in modules
+    ]
+    codes = [cache.read(key) for key in keys]
+    missing = [position for position, code in enumerate(codes) if code is None]
+    with _lock:
+        jit = _jit()
+        compiled = _compile_all([modules[position] for position in missing], target, threads)
+        for position, code in zip(missing, compiled, strict=True):
+            codes[position] = code
+            cache.write(keys[position], code)
+        return [_load(jit, module, code) for module, code in zip(modules, codes, strict=True)]
+
+
+@functools.cache
+def _jit() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.create_lljit_compiler(suppress_errors=True)
+
+
+def _load(jit: Any, module: Module, code: bytes | None) -> Library:
+    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name, address in module.imports.items():
+        builder.import_symbol(name, address)
+    for name in module.exports:
+        builder.export_symbol(name)
+    return builder.link(jit, f"glassgrad{next(_library_numbers)}")
+
+
+def _compile_all(modules: Sequence[Module], target: Target, threads: int) -> list[bytes]:
+    results: list[Any] = [None] * len(modules)
+    longest_first = iter(sorted(range(len(modules)), key=lambda i: -len(modules[i].text)))
+
+    def work() -> None:
+        for position in longest_first:
+            try:
+                results[position] = _compile(modules[position], target)
+            except Exception as error:
+                results[position] = error
+
+    helpers = [threading.Thread(target=work) for _ in range(min(threads, len(modules)) - 1)]
+    for helper in helpers:
+        helper.start()
+    work()
+    for helper in helpers:
+        helper.join()
+    for result in results:
+        if isinstance(result, Exception):
+            raise result
+    return results
+
+
+def _compile(module: Module, target: Target) -> bytes:
+    machine = llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu,
+        features=target.features,
+        opt=2 if module.optimise else 0,
+        reloc="pic",
+        codemodel="small",
+    )
+    text = f'target triple = "{target.triple}"\n{module.text}'
+    context = llvm.create_context()
+    with machine, context, llvm.parse_assembly(text, context) as parsed:
+        parsed.verify()  # Unsound IR must raise here, for the code generator would abort.
+        return _emit_object(machine, parsed)
+
+
+def _emit_object(machine: Any, parsed: Any) -> bytes:
+    """`machine.emit_object(parsed)`, without the one lock that llvmlite holds around every call.
+
+    LLVM allows this when each thread has its own context and target machine, as ours do.
+    """
+    with ffi.OutputString() as error:
+        buffer = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn(machine, parsed, 1, error)
+        if not buffer:
+            raise RuntimeError(str(error))
+    try:
+        start, size = ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer)
+        return ctypes.string_at(start, size)
+    finally:
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
