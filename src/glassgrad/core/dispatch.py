@@ -1,0 +1,36 @@
+"""What NumPy's functions mean on tracers. `capture` fills these tables and the tracer reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Implementation(NamedTuple):
+    function: Callable[..., Any]
+    #: It returns views or writes to an argument, so it must see even handles with no traced data.
+    aliases: bool
+
+
+#: By NumPy function, by ufunc, or by (ufunc, method name) as in `(np.add, "at")`.
+FUNCTIONS: dict[Any, Implementation] = {}
+#: By the name of an ndarray method. A method that is not listed means the function of its name.
+METHODS: dict[str, Implementation] = {}
+
+
+def implements(*keys: Any, aliases: bool = False) -> Callable[[F], F]:
+    """Register a composite for NumPy functions, or for an array method given by name.
+
+    It declares just the arguments it supports, under NumPy's names. Any other raises an error.
+    `out=` is handled for it.
+    """
+
+    def register(function: F) -> F:
+        for key in keys:
+            table = METHODS if isinstance(key, str) else FUNCTIONS
+            table[key] = Implementation(function, aliases)
+        return function
+
+    return register

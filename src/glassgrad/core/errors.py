@@ -1,0 +1,26 @@
+"""The error that a trace raises when it cannot follow the user's code."""
+
+from __future__ import annotations
+
+from glassgrad.core.source import Site, locate, user_site
+
+
+class TraceError(TypeError):
+    """glassgrad cannot differentiate or compile something that the function did."""
+
+
+def trace_error(problem: str, fix: str, site: Site | None = None) -> TraceError:
+    """Say what happened, on which of the user's lines, and what to write instead."""
+    lines = [problem]
+    if location := locate(site or user_site()):
+        lines.append(f"  at {location}")
+        if location.text:
+            lines.append(f"    {location.text}")
+    return TraceError("\n".join([*lines, fix]))
+
+
+def complex_error() -> TraceError:
+    return trace_error(
+        "Complex values are not supported.",
+        "Keep the real and imaginary parts in two real arrays.",
+    )

@@ -1,0 +1,146 @@
+"""Trees: arrays and numbers in tuples, lists, dicts, named tuples and dataclasses."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glassgrad.core.primitive import Traced
+
+_NUMBER_TYPES = frozenset({float, int, complex})
+
+
+class Static(NamedTuple):
+    """A part of a tree that is neither a leaf nor a container: a string, None, a function."""
+
+    value: Any
+
+
+class Branch(NamedTuple):
+    type: type
+    keys: tuple[Any, ...] | None  # dict keys or attribute names; None for a sequence
+    children: tuple[Structure, ...]
+    default_factory: Any = None
+
+
+#: None stands for a leaf.
+Structure = Branch | Static | None
+
+
+def is_leaf(value: Any) -> bool:
+    return type(value) in _NUMBER_TYPES or isinstance(value, (np.ndarray, Traced, np.number))
+
+
+def flatten(tree: Any) -> tuple[list[Any], Structure]:
+    leaves: list[Any] = []
+    return leaves, _flatten(tree, leaves)
+
+
+def _flatten(tree: Any, leaves: list[Any]) -> Structure:
+    if is_leaf(tree):
+        leaves.append(tree)
+        return None
+    kind = type(tree)
+    if kind is tuple or kind is list or (isinstance(tree, tuple) and hasattr(kind, "_fields")):
+        return Branch(kind, None, tuple([_flatten(item, leaves) for item in tree]))
+    if isinstance(tree, dict):
+        children = tuple([_flatten(item, leaves) for item in tree.values()])
+        factory = tree.default_factory if isinstance(tree, defaultdict) else None
+        return Branch(kind, tuple(tree), children, factory)
+    if dataclasses.is_dataclass(kind):
+        fields = dataclasses.fields(kind)
+        static = {field.name for field in fields if field.metadata.get("static")}
+        declared = [field.name for field in fields if hasattr(tree, field.name)]
+        # Attributes that `__post_init__` added belong to the tree as much as declared ones.
+        names = tuple(dict.fromkeys([*declared, *getattr(tree, "__dict__", ())]))
+        children = tuple(
+            Static(getattr(tree, name)) if name in static else _flatten(getattr(tree, name), leaves)
+            for name in names
+        )
+        return Branch(kind, names, children)
+    return Static(tree)
+
+
+def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
+    return _build(structure, iter(leaves))
+
+
+def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    if isinstance(structure, Static):
+        return structure.value
+    kind: Any = structure.type
+    items = [_build(child, leaves) for child in structure.children]
+    if structure.keys is None:
+        return kind(items) if kind is tuple or kind is list else kind._make(items)
+    pairs = zip(structure.keys, items, strict=True)
+    if issubclass(kind, dict):
+        mapping = kind(structure.default_factory) if issubclass(kind, defaultdict) else kind()
+        mapping.update(dict(pairs))
+        return mapping
+    # A dataclass is rebuilt without `__init__`, whose checks would not hold for a gradient.
+    instance = object.__new__(kind)
+    for name, item in pairs:
+        object.__setattr__(instance, name, item)
+    return instance
+
+
+def leaves_like(structure: Structure, tree: Any, what: str = "The tree") -> list[Any]:
+    """The leaves of a tree that must have `structure`, in that structure's order."""
+    if structure is None:
+        return [tree]
+    if isinstance(structure, Static):
+        return []
+    keys, size = structure.keys, len(structure.children)
+    if keys is None and isinstance(tree, (tuple, list)) and len(tree) == size:
+        items = list(tree)
+    elif keys is not None and isinstance(tree, dict) and set(tree) == set(keys):
+        items = [tree[key] for key in keys]
+    elif keys is not None and type(tree) is structure.type and not isinstance(tree, dict):
+        items = [getattr(tree, key) for key in keys]
+    else:
+        expected = f"{size} items" if keys is None else f"the entries {list(keys)}"
+        raise ValueError(
+            f"{what} has the wrong structure: expected a {structure.type.__name__} with "
+            f"{expected}, but got {_describe(tree)}."
+        )
+    pairs = zip(structure.children, items, strict=True)
+    return [leaf for child, item in pairs for leaf in leaves_like(child, item, what)]
+
+
+def _describe(tree: Any) -> str:
+    name = f"a {type(tree).__name__}"
+    if isinstance(tree, dict):
+        return f"{name} with the entries {list(tree)}"
+    return f"{name} with {len(tree)} items" if isinstance(tree, (tuple, list)) else name
+
+
+def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    leaves, structure = flatten(tree)
+    columns = [leaves_like(structure, other) for other in others]
+    return unflatten(structure, map(function, leaves, *columns))
+
+
+def paths(structure: Structure, prefix: str = "") -> Iterator[tuple[str, Static | None]]:
+    """Each leaf (None) and static part, with the Python that reaches it, as in `.layers[0].w`."""
+    if not isinstance(structure, Branch):
+        yield prefix, structure
+        return
+    names = structure.keys or getattr(structure.type, "_fields", None)
+    for position, child in enumerate(structure.children):
+        if names is None:
+            step = f"[{position}]"
+        elif issubclass(structure.type, dict):
+            step = f"[{names[position]!r}]"
+        else:
+            step = f".{names[position]}"
+        yield from paths(child, prefix + step)
+
+
+def leaf_paths(structure: Structure, prefix: str = "") -> list[str]:
+    return [path for path, static in paths(structure, prefix) if static is None]

@@ -1,0 +1,66 @@
+"""Operations that the compiler does not see into, and the nodes that are not operations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Sequence
+from typing import Any, NoReturn
+
+from glassgrad.core.node import Node
+from glassgrad.core.primitive import RESULT, Array, Fetch, Masked, Primitive
+from glassgrad.ops import masks
+from glassgrad.ops.structure import with_batch
+
+
+class Opaque(Primitive):
+    """A NumPy routine with a vector-Jacobian product, which forward mode transposes.
+
+    `vjp(g, out, *inputs, **params)` returns a gradient, or None, for each input. It is written in
+    NumPy, so it can be differentiated and compiled too. With `masked`, `g` and the gradients are
+    (value, mask) pairs. With `stacks`, `compute` accepts leading batch axes on all its inputs.
+    A routine with several results packs them into one array.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        compute: Callable[..., Array],
+        vjp: Callable[..., Sequence[Any]] | None = None,
+        *,
+        masked: bool = False,
+        stacks: bool = False,
+        register: bool = True,
+    ) -> None:
+        super().__init__(name, compute, register=register)
+        self.vjp = vjp
+        self.masked = masked
+        self.stacks = stacks
+
+    def needs(self, position: int, count: int) -> Sequence[int] | None:
+        return None if self.vjp is None else range(RESULT, count)
+
+    def backward(
+        self, node: Node, arriving: Masked, fetch: Fetch, wanted: Container[Node]
+    ) -> Sequence[Masked | None]:
+        assert self.vjp is not None
+        g = arriving if self.masked else masks.dense(arriving)
+        gradients = self.vjp(g, fetch(node), *map(fetch, node.inputs), **node.params)
+        return [
+            None if sent is None or source not in wanted else sent if self.masked else (sent, None)
+            for source, sent in zip(node.inputs, gradients, strict=True)
+        ]
+
+    def batch(self, node: Node, args: Sequence[Array], batched: Sequence[bool], size: int) -> Array:
+        if not self.stacks:
+            return NotImplemented
+        stacked = [with_batch(arg, has, size) for arg, has in zip(args, batched, strict=True)]
+        return self(*stacked, **node.params)
+
+
+def _not_computed(*args: Any, **params: Any) -> NoReturn:
+    raise AssertionError("inputs, constants and guards are not computed")
+
+
+input = Primitive("input", _not_computed)
+constant = Primitive("constant", _not_computed)
+#: Python acted on this value, so the trace holds only while the value stays the same.
+guard = Primitive("guard", _not_computed)

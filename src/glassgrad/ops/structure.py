@@ -1,0 +1,230 @@
+"""Linear primitives that move or add up entries. The author of one writes only its transpose."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Container, Sequence
+from typing import Any
+
+import numpy as np
+
+from glassgrad.core.node import Node, Shape
+from glassgrad.core.primitive import Array, Fetch, Masked, Primitive, shape_of
+from glassgrad.ops import masks
+
+Axes = tuple[int, ...]
+
+
+class Linear(Primitive):
+    """A linear function of one array. It is its own forward rule, and its transpose runs backward.
+
+    `transposed(g, shape, **params)` is given the input's shape. `batched(size, **params)` gives
+    the parameters for an input with a batch axis in front. A direction that `adds` entries up
+    cannot simply move a mask along with the values.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        compute: Callable[..., Array],
+        transposed: Callable[..., Array],
+        batched: Callable[..., dict[str, Any]],
+        adds: tuple[str, ...] = (),
+    ) -> None:
+        super().__init__(name, compute)
+        self.transposed = transposed
+        self.batched = batched
+        self.adds = adds
+
+    def needs(self, position: int, count: int) -> Sequence[int]:
+        return ()
+
+    def backward(
+        self, node: Node, arriving: Masked, fetch: Fetch, wanted: Container[Node]
+    ) -> Sequence[Masked]:
+        shape, params = node.inputs[0].shape, node.params
+        if arriving[1] is None:
+            return [(self.transposed(arriving[0], shape, **params), None)]
+        adds = "backward" in self.adds
+        return [_carry(lambda g: self.transposed(g, shape, **params), arriving, adds)]
+
+    def forward(self, node: Node, tangents: Sequence[Any], fetch: Fetch) -> Masked:
+        return _carry(lambda t: self(t, **node.params), tangents[0], "forward" in self.adds)
+
+    def batch(self, node: Node, args: Sequence[Array], batched: Sequence[bool], size: int) -> Array:
+        x = align(args[0], len(node.shape)) if self is broadcast else args[0]
+        return self(x, **self.batched(size, **node.params))
+
+
+def _carry(function: Callable[[Array], Array], derivative: Masked, adds: bool) -> Masked:
+    value, mask = derivative
+    if mask is None:
+        return function(value), None
+    mask = broadcast_to(mask, value.shape)
+    if adds:
+        return function(masks.dense(derivative)), function(mask) != 0
+    return function(value), function(mask)
+
+
+def _broadcast(x: Array, shape: Shape) -> Array:
+    if shape_of(x):
+        return np.broadcast_to(x, shape)
+    # The start of every backward sweep, and several times quicker than `np.broadcast_to`.
+    one = np.array(x)
+    return np.ndarray(shape, one.dtype, one, 0, (0,) * len(shape))
+
+
+def kept_shape(shape: Shape, axes: Axes) -> Shape:
+    """The shape of a reduction's result with `keepdims`."""
+    return tuple([1 if axis in axes else n for axis, n in enumerate(shape)])
+
+
+def _spread(g: Array, shape: Shape, axes: Axes, keepdims: bool) -> Array:
+    if len(axes) < len(shape):
+        g = reshape_to(g, kept_shape(shape, axes))
+    return broadcast_to(g, shape)
+
+
+def _cumsum_from_end(g: Array, _: Shape, axis: int) -> Array:
+    backwards = (*[slice(None)] * axis, slice(None, None, -1))
+    return cumsum(g[backwards], axis=axis)[backwards]
+
+
+def shifted(axes: Axes) -> Axes:
+    return tuple([axis + 1 for axis in axes])
+
+
+broadcast = Linear(
+    "broadcast",
+    _broadcast,
+    lambda g, source, shape: _fold(sum, g, source),
+    lambda size, shape: {"shape": (size, *shape)},
+    adds=("backward",),
+)
+reshape = Linear(
+    "reshape",
+    lambda x, shape: np.asarray(x).reshape(shape),
+    lambda g, source, shape: reshape_to(g, source),
+    lambda size, shape: {"shape": (size, *shape)},
+)
+transpose = Linear(
+    "transpose",
+    lambda x, axes: np.asarray(x).transpose(axes),
+    lambda g, _, axes: transpose(g, axes=tuple(map(axes.index, range(len(axes))))),
+    lambda size, axes: {"axes": (0, *shifted(axes))},
+)
+sum = Linear(
+    "sum",
+    lambda x, axes, keepdims: np.add.reduce(x, axes, keepdims=keepdims),
+    _spread,
+    lambda size, axes, keepdims: {"axes": shifted(axes), "keepdims": keepdims},
+    adds=("forward",),
+)
+cumsum = Linear(
+    "cumsum",
+    lambda x, axis: np.cumsum(x, axis),
+    _cumsum_from_end,
+    lambda size, axis: {"axis": axis + 1},
+    adds=("forward", "backward"),
+)
+
+
+class Concatenate(Primitive):
+    """Linear in all its inputs together. Its transpose cuts the gradient up again."""
+
+    def needs(self, position: int, count: int) -> Sequence[int]:
+        return ()
+
+    def backward(
+        self, node: Node, arriving: Masked, fetch: Fetch, wanted: Container[Node]
+    ) -> Sequence[Masked | None]:
+        axis = node.params["axis"]
+        g, mask = arriving
+        mask = None if mask is None else broadcast_to(mask, node.shape)
+        ends = itertools.accumulate(source.shape[axis] for source in node.inputs)
+        sent: list[Masked | None] = []
+        for source, end in zip(node.inputs, ends, strict=True):
+            piece = (*[slice(None)] * axis, slice(end - source.shape[axis], end))
+            if source in wanted:
+                sent.append((g[piece], None if mask is None else mask[piece]))
+            else:
+                sent.append(None)
+        return sent
+
+    def forward(self, node: Node, tangents: Sequence[Masked | None], fetch: Fetch) -> Masked:
+        values, shown = [], []
+        for source, tangent in zip(node.inputs, tangents, strict=True):
+            value, mask = tangent or (zeros(source.shape, node.dtype), np.False_)
+            values.append(value)
+            shown.append(broadcast_to(np.True_ if mask is None else mask, source.shape))
+        return self(*values, **node.params), self(*shown, **node.params)
+
+    def batch(self, node: Node, args: Sequence[Array], batched: Sequence[bool], size: int) -> Array:
+        pieces = [with_batch(arg, has, size) for arg, has in zip(args, batched, strict=True)]
+        return self(*pieces, axis=node.params["axis"] + 1)
+
+
+concatenate = Concatenate("concatenate", lambda *arrays, axis: np.concatenate(arrays, axis))
+
+
+# The chores that rules share. Each records nothing when there is nothing to do.
+
+
+def reshape_to(x: Array, shape: Shape) -> Array:
+    return x if shape_of(x) == shape else reshape(x, shape=shape)
+
+
+def broadcast_to(x: Array, shape: Shape) -> Array:
+    return x if shape_of(x) == shape else broadcast(x, shape=shape)
+
+
+def transpose_to(x: Array, axes: Sequence[int]) -> Array:
+    return x if list(axes) == sorted(axes) else transpose(x, axes=tuple(axes))
+
+
+def move_axis(x: Array, source: int, destination: int) -> Array:
+    axes = [axis for axis in range(x.ndim) if axis != source]
+    axes.insert(destination, source)
+    return transpose_to(x, axes)
+
+
+def zeros(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """Zeros that take no memory, and that the compiler sees as one number."""
+    return broadcast_to(dtype.type(0), shape)
+
+
+def stack(items: Sequence[Array]) -> Array:
+    return concatenate(*[reshape(item, shape=(1, *shape_of(item))) for item in items], axis=0)
+
+
+def align(x: Array, ndim: int) -> Array:
+    """Give a batch of values `ndim` axes each, so that broadcasting leaves the batch axis alone."""
+    size, *rest = x.shape
+    return reshape_to(x, (size, *[1] * (ndim - len(rest)), *rest))
+
+
+def with_batch(x: Array, batched: bool, size: int) -> Array:
+    return x if batched else broadcast(x, shape=(size, *shape_of(x)))
+
+
+def _fold(reduce: Callable[..., Array], x: Array, shape: Shape) -> Array:
+    """Reduce over the axes along which an array of `shape` was broadcast."""
+    extra = x.ndim - len(shape)
+    axes = [axis for axis, n in enumerate(x.shape) if axis < extra or n != shape[axis - extra]]
+    if not axes:
+        return x
+    return reshape_to(reduce(x, axes=tuple(axes), keepdims=not extra), shape)
+
+
+def unbroadcast(derivative: Masked, shape: Shape) -> Masked:
+    """An input that was used in many places receives the sum of their gradients."""
+    value, mask = derivative
+    total = _fold(sum, masks.dense(derivative), shape)
+    if mask is None or math.prod(value.shape) == 0:
+        return total, None
+    return total, _fold(_any, broadcast_to(mask, value.shape), shape)
+
+
+def _any(x: Array, axes: Axes, keepdims: bool) -> Array:
+    return x.any(axis=axes, keepdims=keepdims)
