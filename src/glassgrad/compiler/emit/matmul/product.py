@@ -1,0 +1,49 @@
+"""What a matrix product is, and when NumPy's BLAS should compute it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glassgrad.compiler.emit.target import Target
+from glassgrad.compiler.program import InnerLoop
+
+
+class Product(NamedTuple):
+    """`batch` products of an m × k matrix A and a k × n matrix B.
+
+    Strides count elements and may be zero or negative, so transposes and slices need no copy.
+    """
+
+    batch: int
+    m: int
+    n: int
+    k: int
+    dtype: np.dtype[Any]
+    a_strides: tuple[int, int, int]  # along batch, m and k
+    b_strides: tuple[int, int, int]  # along batch, k and n
+
+    def transposed(self) -> Product:
+        """Bᵀ Aᵀ. Vectors run along the columns, so a result of one column is best made as a row."""
+        (a_batch, a_m, a_k), (b_batch, b_k, b_n) = self.a_strides, self.b_strides
+        return self._replace(
+            m=self.n, n=self.m, a_strides=(b_batch, b_n, b_k), b_strides=(a_batch, a_k, a_m)
+        )
+
+
+def prefers_blas(product: Product, target: Target) -> bool:
+    """Whether to run `blas_loop` rather than `emit_product`. A fixed rule, so results repeat."""
+    if product.dtype not in (np.float32, np.float64):
+        return True
+    if target.is_x86:
+        return False
+    return min(product.m, product.n, product.k) >= 256
+
+
+def blas_loop(product: Product) -> InnerLoop:
+    """NumPy's own loop. Its operands are A, B and the C-contiguous result."""
+    batch, m, n, k, dtype, (a_batch, *a_core), (b_batch, *b_core) = product
+    steps = (a_batch, b_batch, m * n, *a_core, *b_core, n, 1)
+    types = f"{dtype.char * 2}->{dtype.char}"
+    return InnerLoop(np.matmul, types, (batch, m, k, n), tuple(s * dtype.itemsize for s in steps))
