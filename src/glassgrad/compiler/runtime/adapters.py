@@ -87,4 +87,5 @@ class Caller:
 
 def _view(start: int, type: ArrayType) -> np.ndarray[Any, Any]:
     size = math.prod(type.shape) * type.dtype.itemsize
-    return np.ndarray(type.shape, type.dtype, (ctypes.c_char * size).from_address(start))
+    memory: Any = (ctypes.c_char * size).from_address(start)
+    return np.ndarray(type.shape, type.dtype, memory)

@@ -50,7 +50,8 @@ def module() -> Module:
     declarations = [line for builder in b for line in builder.declarations]
     imports = {**cpython.numpy_symbols(), "None": id(None), "NotImplemented": id(NotImplemented)}
     declarations += ["@None = external global i8", "@NotImplemented = external global i8"]
-    return Module(module_text(declarations, functions), ("enter",), imports=imports)
+    # Optimised, this takes four times as long to compile, and a call gains only nanoseconds.
+    return Module(module_text(declarations, functions), ("enter",), False, imports)
 
 
 def _enter(b: Builder) -> str:

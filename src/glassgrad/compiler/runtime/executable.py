@@ -58,7 +58,7 @@ class Executable:
         """The program's results as arrays, or None if it abandoned the call."""
         if self._run is None:
             self._run = self.function()
-        results = self._run(*(np.require(array, requirements="CAE") for array in arrays))
+        results = self._run(*(np.require(np.asarray(array), requirements=("C", "A")) for array in arrays))
         if results is NotImplemented:
             given = [ArrayType(np.shape(array), np.asarray(array).dtype) for array in arrays]
             raise TypeError(f"The program takes {self.inputs}, but was given {given}.")

@@ -21,6 +21,8 @@ from glassgrad.compiler.runtime import cache
 Library = Any
 
 _library_numbers = itertools.count()
+# A target machine takes a millisecond to set up, and serves one thread at a time.
+_idle_machines: dict[tuple[Target, bool], list[Any]] = {}
 
 # A child forked while another thread is inside LLVM would inherit locks that nobody releases.
 _lock = threading.RLock()
@@ -98,18 +100,24 @@ def _compile_all(modules: Sequence[Module], target: Target, threads: int) -> lis
 
 
 def _compile(module: Module, target: Target) -> bytes:
-    machine = llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu,
-        features=target.features,
-        opt=2 if module.optimise else 0,
-        reloc="pic",
-        codemodel="small",
-    )
+    idle = _idle_machines.setdefault((target, module.optimise), [])
+    try:
+        machine = idle.pop()
+    except IndexError:
+        machine = llvm.Target.from_triple(target.triple).create_target_machine(
+            cpu=target.cpu,
+            features=target.features,
+            opt=2 if module.optimise else 0,
+            reloc="pic",
+            codemodel="small",
+        )
     text = f'target triple = "{target.triple}"\n{module.text}'
     context = llvm.create_context()
-    with machine, context, llvm.parse_assembly(text, context) as parsed:
+    with context, llvm.parse_assembly(text, context) as parsed:
         parsed.verify()  # Unsound IR must raise here, for the code generator would abort.
-        return _emit_object(machine, parsed)
+        code = _emit_object(machine, parsed)
+    idle.append(machine)
+    return code
 
 
 def _emit_object(machine: Any, parsed: Any) -> bytes:
