@@ -1,0 +1,1 @@
+"""glassgrad beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,100 @@
+"""Times glassgrad and its peers, and prints the ratios beside their targets."""
+
+import argparse
+import importlib.util
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import measure, report
+from benchmarks.peers import PEERS, SPECIALISTS
+from benchmarks.workloads import WORKLOADS
+
+EXTRAS = ("import", "scale", "busy")
+EPILOG = f"""
+workloads: {" ".join(WORKLOADS)}
+
+examples:
+  python -m benchmarks                    everything
+  python -m benchmarks gmm heat           glassgrad and JAX on two workloads
+  python -m benchmarks rnn --peers glassgrad --also scale busy
+  python -m benchmarks --write            everything, and update docs/performance.md
+"""
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks",
+        None,
+        __doc__,
+        EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("workloads", nargs="*", metavar="WORKLOAD", help="default: all, with all peers and extras")
+    add("--peers", nargs="+", choices=list(PEERS), metavar="PEER", help=" ".join(PEERS))
+    add("--also", nargs="*", choices=EXTRAS, help="import time, ten times the size, a busy core")
+    add("--seconds", type=float, default=1.0, help="of calls in each process (default: 1)")
+    add("--processes", type=int, default=1, help="take the median of so many (default: 1)")
+    add("--write", action="store_true", help="update the tables and the chart in docs/")
+    options = parser.parse_args()
+    if unknown := [name for name in options.workloads if name not in WORKLOADS]:
+        parser.error(f"no workload is called {unknown[0]}; choose from {', '.join(WORKLOADS)}")
+    if options.seconds <= 0 or options.processes < 1:
+        parser.error("--seconds and --processes must be above 0")
+    if options.write and (options.workloads or options.peers or options.also is not None):
+        parser.error("--write replaces every table, so it takes no workloads, --peers or --also")
+
+    if options.also is None:
+        options.also = () if options.workloads or options.peers else EXTRAS
+    options.peers = options.peers or (["glassgrad", "jax"] if options.workloads else list(PEERS))
+    options.workloads = options.workloads or list(WORKLOADS)
+    for peer in options.peers:
+        if not importlib.util.find_spec(PEERS[peer].package):
+            parser.error(f"{PEERS[peer].title} is not installed: pip install -e '.[bench]'")
+    return options
+
+
+def run(options, folder):
+    """Figures by (workload, what was measured), and the keys of the measurements that failed."""
+    results, failures = {}, []
+    settings = {"seconds": options.seconds, "processes": options.processes}
+
+    def record(key, function, *arguments, **keywords):
+        print(f"{' '.join(key)} ...", file=sys.stderr, flush=True)
+        try:
+            results[key] = function(*arguments, **keywords)
+        except measure.Failure as failure:
+            failures.append(key)
+            print(f"{' '.join(key)} FAILED: {failure}", file=sys.stderr)
+
+    for name in options.workloads:
+        answer = folder / f"{name}.npz"
+        for peer in options.peers:
+            if peer not in SPECIALISTS or peer in WORKLOADS[name].specialists:
+                record((name, peer), measure.workload, peer, name, answer=answer, **settings)
+        if "scale" in options.also and name != "tiny":
+            record((name, "scale"), measure.workload, "glassgrad", name, scale=10, **settings)
+        if "busy" in options.also:
+            with measure.busy_core():
+                record((name, "busy"), measure.workload, "glassgrad", name, **settings)
+    if "import" in options.also:
+        for peer in measure.IMPORTERS:
+            if importlib.util.find_spec(peer):
+                record(("import", peer), measure.import_and_gradient, peer)
+    return results, failures
+
+
+def main():
+    options = parse_arguments()
+    with tempfile.TemporaryDirectory() as folder:
+        results, failures = run(options, Path(folder))
+    print(report.as_text(results))
+    if failures:
+        sys.exit("Failed: " + ", ".join(" ".join(key) for key in failures))
+    if options.write:
+        report.write(results)
+
+
+if __name__ == "__main__":
+    main()

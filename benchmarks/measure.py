@@ -1,0 +1,85 @@
+"""Starts a fresh process for each measurement, with empty caches of compiled code."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+_ROOT = Path(__file__).resolve().parent.parent
+_LONGEST_SECONDS = 300
+
+_FIRST_GRADIENT = {
+    "glassgrad": "import numpy as np; from glassgrad import grad",
+    "autograd": "import autograd.numpy as np; from autograd import grad",
+    "jax": "import jax.numpy as np; from jax import grad",
+}
+IMPORTERS = tuple(_FIRST_GRADIENT)
+
+
+class Failure(Exception):
+    """A measurement crashed, ran out of time or gave a wrong answer."""
+
+
+def _python(*arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.pathsep.join(filter(None, [str(_ROOT), os.environ.get("PYTHONPATH")]))
+        caches = dict.fromkeys(["GLASSGRAD_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"], folder)
+        try:
+            process = subprocess.run(
+                [sys.executable, *map(str, arguments)],
+                cwd=folder,
+                env=os.environ | caches | {"PYTHONPATH": path},
+                capture_output=True,
+                text=True,
+                timeout=_LONGEST_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise Failure(f"no result within {_LONGEST_SECONDS} s") from None
+    if process.returncode:
+        raise Failure(process.stderr.strip() or f"exit status {process.returncode}")
+    return process.stdout.splitlines()[-1]
+
+
+def _medians(samples):
+    return {key: statistics.median(sample[key] for sample in samples) for key in samples[0]}
+
+
+def workload(peer, name, *, seconds, processes, scale=1, answer=None):
+    """Seconds a call, seconds for the first call, and megabytes beyond the imports."""
+    arguments = ["-m", "benchmarks.worker", peer, name, scale, seconds, *filter(None, [answer])]
+    return _medians([json.loads(_python(*arguments)) for _ in range(processes)])
+
+
+def import_and_gradient(peer):
+    """Seconds and megabytes for a whole process that takes one small gradient."""
+    script = f"""
+{_FIRST_GRADIENT[peer]}
+grad(lambda x: np.sum(np.sin(x) ** 2))(np.ones(3))
+from benchmarks.memory import peak_megabytes
+print(peak_megabytes())
+"""
+
+    def once():
+        start = time.perf_counter()
+        memory = float(_python("-c", script))
+        return {"seconds": time.perf_counter() - start, "memory": memory}
+
+    return _medians([once() for _ in range(5)])
+
+
+@contextmanager
+def busy_core():
+    """Another process spins on one of our cores."""
+    process = subprocess.Popen([sys.executable, "-c", "while True: pass"])
+    try:
+        if hasattr(os, "sched_setaffinity"):
+            os.sched_setaffinity(process.pid, {max(os.sched_getaffinity(0))})
+        yield
+    finally:
+        process.kill()
+        process.wait()

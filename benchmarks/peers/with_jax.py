@@ -1,0 +1,92 @@
+"""JAX: `jit`, loops as `lax.scan`, data on the device, and the optimiser's buffers donated."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from benchmarks import programs
+from benchmarks.peers.adam import adam
+
+jax.config.update("jax_enable_x64", True)
+# Handing a call to another thread only costs time when the caller waits for the result.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
+jax.devices()
+
+
+def repeat(step, state, count):
+    return lax.scan(lambda state, _: (step(state), None), state, length=count)[0]
+
+
+def pendulum(p, *, steps):
+    theta, omega = repeat(lambda state: programs.swing(*state, p[2]), (p[0], p[1]), steps)
+    return theta**2 + omega**2
+
+
+def heat(params, wanted, *, steps):
+    u0, alpha = params
+    u = repeat(lambda u: u + alpha * jnp.pad(u[2:] - 2 * u[1:-1] + u[:-2], 1), u0, steps)
+    return jnp.sum((u - wanted) ** 2)
+
+
+def rnn(params, h, xs, y):
+    h, _ = lax.scan(lambda h, x: (programs.gru_cell(params, h, x), None), h, xs)
+    return jnp.mean((h - y) ** 2)
+
+
+def nbody(params, masses, *, steps):
+    x, _ = repeat(lambda state: programs.attract(*state, masses), tuple(params), steps)
+    return jnp.sum(x**2)
+
+
+def convolve(images, kernel):
+    layout = ("NHWC", "HWIO", "NHWC")
+    return lax.conv_general_dilated(images, kernel, (1, 1), "VALID", dimension_numbers=layout)
+
+
+REPLACEMENTS = {
+    "np": jnp,
+    "relu": jax.nn.relu,
+    "sigmoid": jax.nn.sigmoid,
+    "softmax": jax.nn.softmax,
+    "logsumexp": partial(jax.nn.logsumexp, axis=-1),
+} | {function.__name__: function for function in (pendulum, heat, rnn, nbody, convolve)}
+
+
+def gradient(problem):
+    vars(programs).update(REPLACEMENTS)
+    function = jax.jit(jax.value_and_grad(problem.loss()))
+    params, data = problem.params, jax.device_put(problem.data)
+    if jax.tree.leaves(params)[0].dtype == np.float32:
+        params = jax.device_put(params)
+        return lambda: jax.block_until_ready(function(params, *data))
+
+    def call():
+        value, grad = function(params, *data)
+        grad = [np.asarray(part) for part in grad] if type(grad) is list else np.asarray(grad)
+        return np.asarray(value), grad
+
+    return call
+
+
+def training(problem):
+    vars(programs).update(REPLACEMENTS)
+    value_and_grad = jax.value_and_grad(problem.loss())
+
+    @partial(jax.jit, donate_argnums=0)
+    def update(state, x, y):
+        params, means, squares, count = state
+        loss, grads = value_and_grad(params, x, y)
+        return loss, (*adam(jnp, params, grads, means, squares, count), count + 1)
+
+    moments = ([np.zeros_like(p) for p in problem.params] for _ in range(2))
+    state, data = jax.device_put(((problem.params, *moments, np.float32(1)), problem.data))
+
+    def step():
+        nonlocal state
+        loss, state = update(state, *data)
+        return loss.block_until_ready(), state[1]
+
+    return step

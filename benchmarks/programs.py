@@ -1,0 +1,143 @@
+"""The functions whose gradients are timed, as a NumPy user would write them.
+
+glassgrad runs them as they stand. A peer runs in a process of its own, points `np` here at its
+own namespace, and replaces the functions that it can do better.
+"""
+
+import numpy as np
+
+
+def tiny(params, x, y):
+    W1, b1, W2, b2 = params
+    hidden = np.maximum(W1 @ x + b1, 0)
+    return np.sum((W2 @ hidden + b2 - y) ** 2)
+
+
+def rosenbrock(x):
+    return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+
+
+def logreg(w, X, y):
+    return np.mean(np.logaddexp(0, -y * (X @ w)))
+
+
+def curve(p, x):
+    decay = p[0] * np.exp(-p[1] * x)
+    first = p[2] * np.exp(-((x - p[3]) ** 2) / p[4] ** 2)
+    second = p[5] * np.exp(-((x - p[6]) ** 2) / p[7] ** 2)
+    return decay + first + second
+
+
+def curvefit(p, x, y):
+    return np.sum((curve(p, x) - y) ** 2)
+
+
+def logsumexp(a):
+    top = np.max(a, axis=-1, keepdims=True)
+    return top[..., 0] + np.log(np.sum(np.exp(a - top), axis=-1))
+
+
+def gmm(params, X):
+    logits, means, log_scales = params
+    z = (X[:, None, :] - means) * np.exp(-log_scales)
+    log_density = -0.5 * np.sum(z**2, axis=2) - np.sum(log_scales, axis=1)
+    return -np.mean(logsumexp(log_density + logits - logsumexp(logits)))
+
+
+def swing(theta, omega, damping, dt=0.005):
+    omega = omega + dt * (-9.81 * np.sin(theta) - damping * omega)
+    return theta + dt * omega, omega
+
+
+def pendulum(p, *, steps):
+    theta, omega, damping = p
+    for _ in range(steps):
+        theta, omega = swing(theta, omega, damping)
+    return theta**2 + omega**2
+
+
+def heat(params, wanted, *, steps):
+    u0, alpha = params
+    u = u0.copy()
+    for _ in range(steps):
+        u[1:-1] += alpha * (u[2:] - 2 * u[1:-1] + u[:-2])
+    return np.sum((u - wanted) ** 2)
+
+
+def relu(x):
+    return np.maximum(x, 0)
+
+
+def mlp(params, x, activation):
+    for W, b in zip(params[:-2:2], params[1:-2:2], strict=True):
+        x = activation(x @ W + b)
+    return x @ params[-2] + params[-1]
+
+
+def regression(params, x, y):
+    return np.mean((mlp(params, x, np.tanh) - y) ** 2)
+
+
+def classification(params, x, labels):
+    logits = mlp(params, x, relu)
+    return np.mean(logsumexp(logits) - logits[np.arange(len(x)), labels])
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def gru_cell(params, h, x):
+    Wz, Uz, bz, Wr, Ur, br, Wc, Uc, bc = params
+    z = sigmoid(x @ Wz + h @ Uz + bz)
+    r = sigmoid(x @ Wr + h @ Ur + br)
+    candidate = np.tanh(x @ Wc + (r * h) @ Uc + bc)
+    return (1 - z) * h + z * candidate
+
+
+def rnn(params, h, xs, y):
+    for x in xs:
+        h = gru_cell(params, h, x)
+    return np.mean((h - y) ** 2)
+
+
+def softmax(a):
+    e = np.exp(a - np.max(a, axis=-1, keepdims=True))
+    return e / np.sum(e, axis=-1, keepdims=True)
+
+
+def attention(params, x, y, *, heads):
+    Wq, Wk, Wv, Wo = params
+    batch, length, _ = x.shape
+    q, k, v = (np.swapaxes((x @ W).reshape(batch, length, heads, -1), 1, 2) for W in (Wq, Wk, Wv))
+    weights = softmax(q @ np.swapaxes(k, 2, 3) / q.shape[-1] ** 0.5)
+    mixed = np.swapaxes(weights @ v, 1, 2).reshape(x.shape)
+    return np.mean((x + mixed @ Wo - y) ** 2)
+
+
+def convolve(images, kernel):
+    height, width = images.shape[1] - 2, images.shape[2] - 2
+    return sum(
+        images[:, i : i + height, j : j + width] @ kernel[i, j] for i in range(3) for j in range(3)
+    )
+
+
+def convolution(params, images, y):
+    first, first_bias, second, second_bias = params
+    hidden = relu(convolve(images, first) + first_bias)
+    return np.mean((convolve(hidden, second) + second_bias - y) ** 2)
+
+
+def attract(x, v, masses, dt=0.01):
+    gaps = x[None, :, :] - x[:, None, :]
+    squares = np.sum(gaps**2, axis=2) + 0.1
+    pulls = masses / (squares * np.sqrt(squares))
+    v = v + dt * np.sum(gaps * pulls[:, :, None], axis=1)
+    return x + dt * v, v
+
+
+def nbody(params, masses, *, steps):
+    x, v = params
+    for _ in range(steps):
+        x, v = attract(x, v, masses)
+    return np.sum(x**2)

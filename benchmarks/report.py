@@ -1,0 +1,157 @@
+"""The figures as tables, each ratio beside its target."""
+
+import math
+import os
+import platform
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks.peers import PEERS, SPECIALISTS
+from benchmarks.workloads import WORKLOADS
+
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
+
+_LOOPS = ("scalar-loop", "heat", "rnn")
+_TWICE_AUTOGRAD = ("tiny", "rosenbrock-1k", "curvefit", "mlp-small", *_LOOPS)
+_AHEAD_OF_TORCH = ("tiny", "curvefit", "scalar-loop", "heat")
+
+
+def number(value):
+    """Three significant digits. A figure that was not measured is NaN, and so are its ratios."""
+    if not math.isfinite(value):
+        return ""
+    return f"{float(f'{value:.3g}'):,.{max(0, 2 - math.floor(math.log10(value or 1)))}f}"
+
+
+def at_least(value, target):
+    return _verdict(value, target, target is None or value >= target, "≥")
+
+
+def at_most(value, target):
+    return _verdict(value, target, target is None or value <= target, "≤")
+
+
+def _verdict(value, target, met, sign):
+    if target is None or math.isnan(value):
+        return number(value)
+    return f"{number(value)} ({sign} {target:g}{'' if met else ', missed'})"
+
+
+def compiled(get, name):
+    ours, target = get(name, "glassgrad"), WORKLOADS[name].target
+    row = {"glassgrad µs": number(ours * 1e6)}
+    row["× JAX's speed"] = at_least(get(name, "jax") / ours, target)
+    for peer in ("jax", "torch", "autograd", *SPECIALISTS):
+        row[f"{PEERS[peer].title} µs"] = number(get(name, peer) * 1e6)
+    return row
+
+
+def first_call(get, name):
+    ours, jax = (get(name, peer, "first") for peer in ("glassgrad", "jax"))
+    has_target = WORKLOADS[name].target and name not in _LOOPS
+    return {
+        "glassgrad s": at_most(ours, 2 if name in _LOOPS else None),
+        "÷ JAX's time": at_most(ours / jax, 0.5 if has_target else None),
+    } | {f"{PEERS[p].title} s": number(get(name, p, "first")) for p in ("jax", *SPECIALISTS)}
+
+
+def eager(get, name):
+    ours = get(name, "eager")
+    over_autograd = 2 if name in _TWICE_AUTOGRAD else 1 if WORKLOADS[name].target else None
+    over_torch = 1 if name in _AHEAD_OF_TORCH else None
+    return {
+        "glassgrad µs": number(ours * 1e6),
+        "× autograd's speed": at_least(get(name, "autograd") / ours, over_autograd),
+        "× PyTorch's speed": at_least(get(name, "torch") / ours, over_torch),
+    }
+
+
+def strain(get, name):
+    def growth(figure):
+        # Below a megabyte, the peak says more about the allocator than about the workload.
+        base = get(name, "glassgrad", figure)
+        return at_most(
+            get(name, "scale", figure) / (max(base, 1) if figure == "memory" else base), 12
+        )
+
+    return {
+        "10× size: call": growth("call"),
+        "10× size: first call": growth("first"),
+        "10× size: memory": growth("memory"),
+        "busy core: call": at_most(get(name, "busy") / get(name, "glassgrad"), 2.2),
+    }
+
+
+def importing(get, peer):
+    row = {}
+    for figure, unit, what in (("seconds", "s", "time"), ("memory", "MB", "memory")):
+        ours = get("import", peer, figure)
+        ratio = ours / get("import", "autograd", figure)
+        row[unit] = number(ours)
+        row[f"÷ autograd's {what}"] = at_most(ratio, 1.25 if peer == "glassgrad" else None)
+    return row
+
+
+# By the name of its marker in the page: a table's title, its rows' maker and their names.
+TABLES = {
+    "compiled": ("Compiled calls", compiled, WORKLOADS),
+    "first": ("First call, with an empty cache", first_call, WORKLOADS),
+    "eager": ("Eager calls", eager, WORKLOADS),
+    "strain": ("Growth in time and memory", strain, WORKLOADS),
+    "import": ("Import and one eager gradient", importing, ("glassgrad", "autograd", "jax")),
+}
+
+
+def markdown(results, table):
+    """The table without its empty rows and columns, padded so that it also reads as plain text."""
+
+    def get(name, what, figure="call"):
+        return results.get((name, what), {}).get(figure, math.nan)
+
+    _, make_row, names = TABLES[table]
+    rows = {name: row for name in names if any((row := make_row(get, name)).values())}
+    if not rows:
+        return ""
+    headings = [h for h in next(iter(rows.values())) if any(row[h] for row in rows.values())]
+    cells = [["", *headings], *([name, *map(row.get, headings)] for name, row in rows.items())]
+    first, *widths = (max(3, *map(len, column)) for column in zip(*cells, strict=True))
+    cells.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
+    lines = ([name.ljust(first), *map(str.rjust, rest, widths)] for name, *rest in cells)
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def as_text(results):
+    tables = {title: markdown(results, table) for table, (title, *_) in TABLES.items()}
+    return "\n".join(f"\n{title}\n{text}" for title, text in tables.items() if text)
+
+
+def machine():
+    from glassgrad.compiler.emit.target import current_target
+
+    target = current_target()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    packages = ("numpy", "llvmlite", "jax", "torch", "autograd", "casadi")
+    return (
+        f"{cores} cores of a CPU that LLVM calls `{target.cpu}`, with "
+        f"{8 * target.vector_bytes}-bit vectors; {platform.system()} on {platform.machine()}.\n"
+        f"Python {platform.python_version()}, "
+        + ", ".join(f"{package} {version(package)}" for package in packages)
+        + "."
+    )
+
+
+def write(results, page=PAGE):
+    """Replace what stands between `<!-- name -->` and `<!-- end -->`, and draw the chart."""
+    from benchmarks.chart import draw
+
+    sections = {table: markdown(results, table) for table in TABLES} | {"machine": machine()}
+    text = page.read_text(encoding="utf-8")
+    text = re.sub(
+        rf"<!-- ({'|'.join(sections)}) -->.*?<!-- end -->",
+        lambda match: f"<!-- {match[1]} -->\n\n{sections[match[1]]}\n\n<!-- end -->",
+        text,
+        flags=re.DOTALL,
+    )
+    page.write_text(text, encoding="utf-8")
+    draw(results, page.with_suffix(".svg"))

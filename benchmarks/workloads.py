@@ -1,0 +1,127 @@
+"""Each workload's sizes, data and target."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks import programs
+
+LEARNING_RATE = 1e-3
+
+
+class Problem(NamedTuple):
+    """The gradient of `programs.<program>(params, *data, **options)` with respect to `params`."""
+
+    program: str
+    params: np.ndarray | list[np.ndarray]
+    data: tuple[np.ndarray, ...] = ()
+    options: dict[str, int] | None = None
+
+    def loss(self) -> Callable:
+        function = getattr(programs, self.program)
+        return partial(function, **self.options) if self.options else function
+
+
+class Workload(NamedTuple):
+    make: Callable[[np.random.Generator, int], Problem]  # the integer scales the size or the steps
+    target: float | None = None  # times JAX's speed
+    trains: bool = False  # a call is one whole Adam step
+    specialists: tuple[str, ...] = ()  # peers that run only where they lead
+
+    def problem(self, scale: int = 1) -> Problem:
+        return self.make(np.random.default_rng(0), scale)
+
+
+def tiny(rng, _):
+    params = [rng.uniform(0.1, 1, shape) for shape in [(2, 3), 2, (1, 2), 1]]
+    return Problem("tiny", params, (rng.uniform(size=3), rng.uniform(size=1)))
+
+
+def rosenbrock(size, rng, scale):
+    return Problem("rosenbrock", rng.uniform(-1, 1, size * scale))
+
+
+def logreg(rng, scale):
+    X = rng.normal(size=(10_000 * scale, 50))
+    return Problem("logreg", rng.normal(size=50) / 7, (X, rng.choice([-1.0, 1.0], len(X))))
+
+
+def curvefit(rng, scale):
+    true = np.array([100, 0.01, 100, 70, 23, 70, 180, 18])
+    x = np.linspace(1, 250, 250 * scale)
+    y = programs.curve(true, x) + rng.normal(size=len(x))
+    return Problem("curvefit", true * rng.uniform(0.9, 1.1, 8), (x, y))
+
+
+def gmm(rng, scale):
+    params = [rng.normal(size=25), rng.normal(size=(25, 10)), rng.normal(size=(25, 10)) / 10]
+    return Problem("gmm", params, (rng.normal(size=(10_000 * scale, 10)),))
+
+
+def scalar_loop(_, scale):
+    return Problem("pendulum", np.array([1.0, 0.0, 0.1]), options={"steps": 2_000 * scale})
+
+
+def heat(rng, scale):
+    params = [rng.uniform(size=256), np.array(0.2)]
+    return Problem("heat", params, (rng.uniform(size=256),), {"steps": 200 * scale})
+
+
+def normal32(rng, *shape, fan_in=1):
+    return rng.standard_normal(shape, np.float32) / fan_in**0.5
+
+
+def mlp(widths, batch, rng, scale):
+    params = []
+    for inputs, outputs in pairwise(widths):
+        params += [normal32(rng, inputs, outputs, fan_in=inputs), np.zeros(outputs, np.float32)]
+    x = normal32(rng, batch * scale, widths[0])
+    if widths[-1] == 1:
+        return Problem("regression", params, (x, normal32(rng, len(x), 1)))
+    return Problem("classification", params, (x, rng.integers(widths[-1], size=len(x))))
+
+
+def rnn(rng, scale):
+    params = [normal32(rng, *shape, fan_in=32) for shape in [(8, 32), (32, 32), (32,)] * 3]
+    start, xs = np.zeros((16, 32), np.float32), normal32(rng, 100 * scale, 16, 8)
+    return Problem("rnn", params, (start, xs, normal32(rng, 16, 32)))
+
+
+def attention(rng, scale):
+    params = [normal32(rng, 128, 128, fan_in=128) for _ in range(4)]
+    data = tuple(normal32(rng, 8 * scale, 64, 128) for _ in range(2))
+    return Problem("attention", params, data, {"heads": 4})
+
+
+def convolution(rng, scale):
+    shapes = [(3, 3, 3, 16), (16,), (3, 3, 16, 16), (16,)]
+    params = [normal32(rng, *shape, fan_in=50) for shape in shapes]
+    data = normal32(rng, 16 * scale, 32, 32, 3), normal32(rng, 16 * scale, 28, 28, 16)
+    return Problem("convolution", params, data)
+
+
+def nbody(rng, scale):
+    params = [rng.normal(size=(64, 3)), rng.normal(size=(64, 3)) / 3]
+    return Problem("nbody", params, (rng.uniform(size=64) / 32,), {"steps": 50 * scale})
+
+
+WORKLOADS = {
+    "tiny": Workload(tiny, 15, specialists=("casadi",)),
+    "rosenbrock-1k": Workload(partial(rosenbrock, 1_000), 5),
+    "rosenbrock-1m": Workload(partial(rosenbrock, 1_000_000), 6, specialists=("torch.compile",)),
+    "logreg": Workload(logreg, 2),
+    "curvefit": Workload(curvefit, 4, specialists=("casadi",)),
+    "gmm": Workload(gmm, 12, specialists=("torch.compile",)),
+    "scalar-loop": Workload(scalar_loop, 1.5, specialists=("casadi",)),
+    "heat": Workload(heat, 2.5),
+    "mlp-small": Workload(partial(mlp, (8, 64, 64, 1), 32), 2.5, trains=True),
+    "mlp-mnist": Workload(partial(mlp, (784, 128, 10), 64), 1.5, trains=True),
+    "mlp-wide": Workload(partial(mlp, (1024, 1024, 1024, 10), 256), 1.1, trains=True),
+    "rnn": Workload(rnn, 2.5),
+    "attention": Workload(attention),
+    "convolution": Workload(convolution),
+    "nbody": Workload(nbody),
+}
