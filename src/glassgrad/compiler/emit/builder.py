@@ -169,7 +169,9 @@ class Builder:
         """Lanes outside `mask` are not read, and come back as zero."""
         if mask is None:
             return self.instruction(type, f"load {type}, {pointer}, align 1")
-        return self.call(f"llvm.masked.load.{type.suffix}.p0", type, pointer, mask, constant(type, 0))
+        return self.call(
+            f"llvm.masked.load.{type.suffix}.p0", type, pointer, mask, constant(type, 0)
+        )
 
     def store(self, value: Value, pointer: Value, mask: Value | None = None) -> None:
         if mask is None:
@@ -231,7 +233,11 @@ class Builder:
 
     def return_if(self, condition: Value, result: Value) -> None:
         leave, stay = self.fresh("leave"), self.fresh("stay")
-        self.lines += [f"br {condition}, label %{leave}, label %{stay}", f"{leave}:", f"ret {result}"]
+        self.lines += [
+            f"br {condition}, label %{leave}, label %{stay}",
+            f"{leave}:",
+            f"ret {result}",
+        ]
         self.start(stay)
 
 

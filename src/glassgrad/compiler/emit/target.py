@@ -50,5 +50,7 @@ def _target(level: str) -> Target:
         if host.is_x86 and all(host.has(need[1:]) for need in needs.split(",") if need):
             levels[name] = Target(host.triple, cpu, needs)
     if level not in levels:
-        raise ValueError(f"GLASSGRAD_CPU is {level!r}. On this CPU use one of: {', '.join(levels)}.")
+        raise ValueError(
+            f"GLASSGRAD_CPU is {level!r}. On this CPU use one of: {', '.join(levels)}."
+        )
     return levels[level]

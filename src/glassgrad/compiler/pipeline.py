@@ -1,0 +1,57 @@
+"""From a recorded graph to a program: simplify, inline, fuse, plan memory, emit."""
+
+from __future__ import annotations
+
+from glassgrad.compiler.emit.kernels import emit_nest
+from glassgrad.compiler.emit.target import Target
+from glassgrad.compiler.fuse import Group, fuse
+from glassgrad.compiler.inline import Inlining
+from glassgrad.compiler.memory import Memory, protect_bases
+from glassgrad.compiler.nests import lower
+from glassgrad.compiler.program import Address, ArrayType, InnerLoop, Program, Row
+from glassgrad.compiler.simplify import simplify
+from glassgrad.compiler.terms import FOREIGN, Term
+from glassgrad.core.node import Graph
+
+
+def compile_graph(graph: Graph, target: Target) -> Program:
+    inputs, terms, outputs = simplify(graph)
+    inlining = Inlining(terms, outputs)
+    groups = protect_bases(fuse(terms, inlining), outputs, inlining.stored)
+    memory = Memory(inputs, outputs, groups)
+    rows: list[Row] = []
+    for group in groups:
+        if group.members[0].op in FOREIGN:
+            rows.append(_foreign_row(group.members[0], memory))
+        else:
+            rows += _own_rows(group, inlining.stored, memory, target)
+        memory.finish(group)
+    return Program(
+        [ArrayType(node.shape, node.dtype) for node in graph.inputs],
+        [ArrayType(node.shape, node.dtype) for node in graph.outputs],
+        bytes(memory.constants),
+        memory.scratch,
+        rows,
+    )
+
+
+def _foreign_row(term: Term, memory: Memory) -> Row:
+    operands = (*term.inputs, term)
+    addresses = tuple(memory.address(operand.owner) for operand in operands)
+    if term.op == "callback":
+        return Row(term.detail, addresses)
+    steps = tuple(operand.dtype.itemsize if operand.shape else 0 for operand in operands)
+    return Row(InnerLoop(*term.detail, (term.size,), steps), addresses)
+
+
+def _own_rows(group: Group, stored: set[Term], memory: Memory, target: Target) -> list[Row]:
+    nest, operands = lower(group, stored, memory.is_needed)
+    code = emit_nest(nest, target)
+    addresses = []
+    for term, offset in operands:
+        address = memory.address(term)
+        addresses.append(Address(address.buffer, address.offset + offset) if offset else address)
+    if code.temporary:
+        addresses.append(memory.take(code.temporary))
+        memory.give_back(addresses[-1], code.temporary)
+    return [Row(work, tuple([addresses[i] for i in picks])) for work, picks in code.launches]

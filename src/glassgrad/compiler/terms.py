@@ -1,0 +1,165 @@
+"""The compiler's own graph, in which equal terms are one object.
+
+It is smaller and stricter than the recorded graph. No shape has an axis of length 1, so
+`keepdims` and `x[:, None]` cost nothing. Every cast is explicit, and so is every broadcast,
+except that of a scalar.
+
+    op                inputs            detail
+    input, empty
+    number, constant                    a NumPy scalar; the bytes of an array
+    view              source            a Window
+    flat              source            (the source's memory, as one axis)
+    a ufunc's name, cast, where, copy
+    patch             base, value       axis, start, add: most of base replaced, along one axis
+    reduce            x                 the combining ufunc's name, axes
+    product           a, b              (matrices, or stacks of them)
+    gather            x, *indices       the length of each indexed axis
+    check             failed            (abandon the call if any element is true)
+    update            base, value       a Window, add
+    scatter           base, value, *indices     the length of each indexed axis, add
+    scan              base              axis
+    ufunc, callback   any               the ufunc and its loop's types; a Callback
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from glassgrad.compiler import windows
+from glassgrad.compiler.windows import Window
+from glassgrad.core.node import Shape
+
+DType = np.dtype[Any]
+
+BOOL = np.dtype(bool)
+INDEX = np.dtype(np.int64)
+
+#: Terms whose memory exists without any work.
+GIVEN = frozenset({"input", "constant", "empty"})
+#: Terms that overwrite their first input, or else a copy of it.
+IN_PLACE = frozenset({"update", "scatter", "scan"})
+#: Terms that someone else computes.
+FOREIGN = frozenset({"ufunc", "callback"})
+
+
+class Term:
+    __slots__ = ("detail", "dtype", "inputs", "op", "shape", "size", "step")
+
+    def __init__(
+        self, op: str, inputs: tuple[Term, ...], detail: Any, shape: Shape, dtype: DType, step: int
+    ) -> None:
+        self.op = op
+        self.inputs = inputs
+        self.detail = detail
+        self.shape = shape
+        self.dtype = dtype
+        self.size = math.prod(shape)
+        #: Which turn of the user's loops first needed this term.
+        self.step = step
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def owner(self) -> Term:
+        """The term whose memory holds this one."""
+        return self.inputs[0] if self.op == "flat" else self
+
+    def unview(self) -> tuple[Term, Window]:
+        if self.op == "view":
+            return self.inputs[0], self.detail
+        return self, windows.whole(len(self.shape))
+
+    def as_number(self) -> Any:
+        """The value of every element, if it is one known number; otherwise None."""
+        term = self.inputs[0] if self.op == "view" else self
+        return term.detail if term.op == "number" else None
+
+    def __repr__(self) -> str:
+        return f"<Term {self.op} {self.dtype}{list(self.shape)}>"
+
+
+class Terms:
+    """Makes terms, and keeps them in an order in which they can be computed."""
+
+    def __init__(self) -> None:
+        self.all: list[Term] = []
+        self.step = 0
+        self._known: dict[tuple[Any, ...], Term] = {}
+
+    def unique(
+        self, op: str, inputs: tuple[Term, ...], detail: Any, shape: Shape, dtype: DType
+    ) -> Term:
+        term = Term(op, inputs, detail, shape, dtype, self.step)
+        self.all.append(term)
+        return term
+
+    def make(
+        self, op: str, inputs: tuple[Term, ...], detail: Any, shape: Shape, dtype: DType
+    ) -> Term:
+        key = (op, inputs, detail, shape, dtype)
+        term = self._known.get(key)
+        if term is None:
+            term = self._known[key] = self.unique(op, inputs, detail, shape, dtype)
+        return term
+
+    def number(self, value: Any, dtype: DType, shape: Shape = ()) -> Term:
+        scalar = dtype.type(value)
+        key = (scalar.tobytes(), dtype)  # by bits, since 0.0 == -0.0 and NaN != NaN
+        term = self._known.get(key)
+        if term is None:
+            term = self._known[key] = self.unique("number", (), scalar, (), dtype)
+        return self.broadcast(term, (), shape) if shape else term
+
+    def constant(self, array: np.ndarray) -> Term:
+        """An array, kept without the axes along which it repeats."""
+        core = array
+        for axis in range(array.ndim):
+            first = core[(slice(None),) * axis + (slice(0, 1),)]
+            if core.strides[axis] == 0 or _same_bits(core, first):
+                core = first
+        if core.size == 1:
+            term = self.number(core.flat[0], array.dtype)
+        else:
+            shape = windows.squeeze(core.shape)
+            term = self.make("constant", (), core.tobytes(), shape, array.dtype)
+        return self.broadcast(term, core.shape, array.shape)
+
+    def view(self, term: Term, window: Window, shape: Shape) -> Term:
+        if term.op == "view":
+            term, window = term.inputs[0], window.then(term.detail)
+        if term.op == "flat" and shape == term.owner.shape:
+            if window == windows.linear(0, windows.contiguous(shape)):
+                return term.owner
+        elif shape == term.shape and window == windows.whole(len(shape)):
+            return term
+        return self.make("view", (term,), window, shape, term.dtype)
+
+    def broadcast(self, term: Term, old: Shape, new: Shape) -> Term:
+        """`old` and `new` are shapes as NumPy has them, with their axes of length 1."""
+        if old == new:
+            return term
+        return self.view(term, windows.broadcasting(old, new), windows.squeeze(new))
+
+    def reshape(self, term: Term, shape: Shape) -> Term:
+        if shape == term.shape:
+            return term
+        source, window = term.unview()
+        if found := windows.reshaped(window, term.shape, shape):
+            return self.view(source, found, shape)
+        # Axes that cannot merge as indices may still lie evenly in memory.
+        window = windows.linear(*window.in_memory(source.shape))
+        if not (found := windows.reshaped(window, term.shape, shape)):
+            source, found = term, windows.linear(0, windows.contiguous(shape))
+        if len(source.shape) > 1:
+            source = self.make("flat", (source,), None, (source.size,), source.dtype)
+        return self.view(source, found, shape)
+
+
+def _same_bits(array: np.ndarray, other: np.ndarray) -> bool:
+    bits = np.dtype(f"u{array.itemsize}" if array.itemsize <= 8 else f"V{array.itemsize}")
+    return bool((array.view(bits) == other.view(bits)).all())
