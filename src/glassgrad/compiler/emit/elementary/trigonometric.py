@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from glassgrad.compiler.emit.builder import Type, Value
@@ -33,12 +34,24 @@ _REDUCTIONS = {
 
 
 def sin(x: Lanes) -> Lanes:
-    return _or_libm("sin", x, _sine_in_quadrant(*_reduce(x)))
+    def anywhere() -> Lanes:
+        return _or_libm("sin", x, _sine_in_quadrant(*_reduce(x)))
+
+    if x.value.type.lanes > 1:
+        return anywhere()
+    square = x * x
+    return _unless_far(x, _combine(x, square, _sine_series(square)), anywhere)
 
 
 def cos(x: Lanes) -> Lanes:
-    n, r = _reduce(x)
-    return _or_libm("cos", x, _sine_in_quadrant(n + 1, r))
+    def anywhere() -> Lanes:
+        n, r = _reduce(x)
+        return _or_libm("cos", x, _sine_in_quadrant(n + 1, r))
+
+    if x.value.type.lanes > 1:
+        return anywhere()
+    square = x * x
+    return _unless_far(x, _combine(x.like(1), square, _cosine_series(square)), anywhere)
 
 
 def tan(x: Lanes) -> Lanes:
@@ -73,15 +86,34 @@ def _reduce(x: Lanes) -> tuple[Lanes, Lanes]:
 
 
 def _sine_in_quadrant(n: Lanes, r: Lanes) -> Lanes:
-    """sin(n π/2 + r). Both sin r and cos r have the form lead + lead r² series(r²)."""
-    square = r * r
-    sine = polynomial(square, r.by_width(float32=SIN_32, float64=SIN_64))
-    cosine = polynomial(square, (-0.5, *r.by_width(float32=COS_32, float64=COS_64)))
-    even = (n & 1).equals(0)
+    """sin(n π/2 + r)."""
+    square, even = r * r, (n & 1).equals(0)
     lead = where(even, r, r.like(1))
     lead = where((n & 2).equals(0), lead, -lead)
+    return _combine(lead, square, where(even, _sine_series(square), _cosine_series(square)))
+
+
+def _sine_series(square: Lanes) -> Lanes:
+    return polynomial(square, square.by_width(float32=SIN_32, float64=SIN_64))
+
+
+def _cosine_series(square: Lanes) -> Lanes:
+    return polynomial(square, (-0.5, *square.by_width(float32=COS_32, float64=COS_64)))
+
+
+def _combine(lead: Lanes, square: Lanes, series: Lanes) -> Lanes:
+    """lead + lead r² series(r²), the form of both sin r and cos r."""
     # Adding 0 turns -0 into 0, which the negative series turns back: sin(-0) is -0.
-    return fma(fma(lead, square, 0), where(even, sine, cosine), lead)
+    return fma(fma(lead, square, 0), series, lead)
+
+
+def _unless_far(x: Lanes, near: Lanes, far: Callable[[], Lanes]) -> Lanes:
+    """Scalar code waits for each result, and reducing x is half of that wait.
+
+    Below π/4, n is 0 and r is x, so skipping the reduction changes no bit.
+    """
+    [result] = x.builder.when((abs(x) > 0.785).value, lambda: [far().value], [near.value])
+    return x.wrap(result)
 
 
 def _or_libm(name: str, x: Lanes, result: Lanes) -> Lanes:

@@ -77,8 +77,12 @@ class _Emitter:
     def part(self, a: Value, b: Value) -> int:
         """Emit the work of part `%part`, and return the number of parts."""
         builder, plan, product = self.builder, self.plan, self.product
-        counts = (ceil_divide(product.batch, plan.items), plan.rows.blocks, plan.columns.blocks)
-        group, row, column = self.unravel(counts)
+        groups = ceil_divide(product.batch, plan.items)
+        # A thread takes neighbouring parts, and so reads only its share of the larger operand.
+        if product.m >= product.n:
+            group, row, column = self.unravel(groups, plan.rows.blocks, plan.columns.blocks)
+        else:
+            group, column, row = self.unravel(groups, plan.columns.blocks, plan.rows.blocks)
         items = self.span(Axis(product.batch, 1, plan.items), group)
         rows, columns = self.span(plan.rows, row), self.span(plan.columns, column)
 
@@ -93,9 +97,9 @@ class _Emitter:
             self.finish_block(item, rows, columns)
 
         each(builder, items.size, 1, one_item)
-        return counts[0] * counts[1] * counts[2]
+        return groups * plan.rows.blocks * plan.columns.blocks
 
-    def unravel(self, counts: tuple[int, ...]) -> list[Index]:
+    def unravel(self, *counts: int) -> list[Index]:
         rest, indices = Value(I64, "%part"), list[Index]()
         for count in reversed(counts):
             indices.insert(0, 0 if count == 1 else self.builder.binary("urem", rest, count))
@@ -148,11 +152,12 @@ class _Emitter:
         # In a last layer shallower than a vector, packing steps back into the layer before.
         room = self.lanes if isinstance(depth, Value) else 0
         copy = self.reserve(room + self.plan.depth, width).at(room, 0)
-        pack(source, copy, depth, width, self.lanes)
+        pack(source.opaque(), copy, depth, width, self.lanes)
         return copy
 
     def add_tile(self, a: Matrix, b: Matrix, sums: Matrix, k: Index, depth: Index) -> None:
         builder, lanes = self.builder, self.lanes
+        a, b, sums = a.opaque(), b.opaque(), sums.opaque()
         if self.plan.by_dots:
             tile = by_dot_products(self.plan, a, b, depth, self.product.k % lanes)
         else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from glassgrad.compiler.emit.builder import I64, Builder, Type, Value, constant, lane_constants
+from glassgrad.compiler.emit.builder import I64, PTR, Builder, Type, Value, constant, lane_constants
 
 Index = Value | int
 
@@ -66,6 +66,13 @@ class Matrix(NamedTuple):
         return self._replace(
             pointer=builder.offset(self.pointer, plus(builder, down, across), self.element)
         )
+
+    def opaque(self) -> Matrix:
+        """The same matrix, with its address hidden from LLVM's loop optimiser.
+
+        That would spend a third of the compile time on the outer loops, and gain nothing.
+        """
+        return self._replace(pointer=self.builder.instruction(PTR, f"freeze {self.pointer}"))
 
     def transposed(self) -> Matrix:
         return self._replace(row_stride=self.column_stride, column_stride=self.row_stride)

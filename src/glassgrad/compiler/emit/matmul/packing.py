@@ -58,7 +58,7 @@ def _transpose(source: Matrix, packed: Matrix, rows: Index, columns: int, lanes:
 
         def turn_square(row: Index) -> None:
             row = _step_back(source, row, rows, lanes)
-            old, new = source.at(row, column), packed.at(row, column)
+            old, new = source.at(row, column).opaque(), packed.at(row, column).opaque()
             vectors = [old.load(0, i, lanes, count) if i < columns else zero for i in range(lanes)]
             vectors = builder.loop(0, lanes.bit_length() - 1, 1, interleave, vectors)
             for i in range(count):

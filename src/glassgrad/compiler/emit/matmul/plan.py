@@ -117,7 +117,7 @@ def _best_tile(product: Product, lanes: int, target: Target) -> tuple[int, int, 
             if (height + 1) * vectors > registers:
                 break
             sums, loads, width = height * vectors, height + vectors, min(n, vectors * lanes)
-            step = max(sums / 2, loads / 2) + loads / 8 + 0.25
+            step = max(sums, loads) / 2 + height / 8 + vectors / 4 + 0.5
             tiles = ceil_divide(m, height) * ceil_divide(n, width)
             options.append((tiles * (k * step + 4 * sums + 8), height, width))
     cycles, height, width = min(options)

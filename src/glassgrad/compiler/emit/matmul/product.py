@@ -33,12 +33,20 @@ class Product(NamedTuple):
 
 
 def prefers_blas(product: Product, target: Target) -> bool:
-    """Whether to run `blas_loop` rather than `emit_product`. A fixed rule, so results repeat."""
+    """Whether to run `blas_loop` rather than `emit_product`. A fixed rule, so results repeat.
+
+    OpenBLAS's threads go on spinning after a call, which slows our next kernels, and they stall
+    when a core is busy. So it gets only the products that it wins clearly.
+    """
     if product.dtype not in (np.float32, np.float64):
         return True
-    if target.is_x86:
+    shortest = min(product.m, product.n, product.k)
+    if target.vector_bytes == 64:  # ours are level or ahead at every size
         return False
-    return min(product.m, product.n, product.k) >= 256
+    if target.vector_bytes == 32:  # ours are ahead when small, and a tenth behind when large
+        return shortest >= 1000
+    # BLAS may have wider vectors than we use here (AVX, SVE), or a matrix unit.
+    return shortest >= 256
 
 
 def blas_loop(product: Product) -> InnerLoop:
