@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from glassgrad.compiler import windows
 from glassgrad.compiler.emit.body import Body, Position
-from glassgrad.compiler.emit.builder import Builder, Value
+from glassgrad.compiler.emit.builder import PTR, Builder, Value
 from glassgrad.compiler.emit.loops import PART, Loops
 from glassgrad.compiler.emit.matmul import Product, blas_loop, emit_product, prefers_blas
 from glassgrad.compiler.emit.regions import merge_axes, split_into_regions
-from glassgrad.compiler.emit.schedule import Schedule, make_schedule
+from glassgrad.compiler.emit.schedule import Schedule, is_worth_packing, make_schedule
 from glassgrad.compiler.emit.target import Target
 from glassgrad.compiler.nests import Access, Instruction, Nest
 from glassgrad.compiler.program import InnerLoop, Kernel
@@ -41,26 +41,59 @@ def emit_nest(nest: Nest, target: Target) -> Code:
 
 
 def _loops(regions: list[tuple[Nest, Schedule]], target: Target) -> Launch:
-    builder = Builder()
-    operands = range(regions[0][0].operands)
-    pointers = [builder.operand(operand) for operand in operands]
+    kernel = _Kernel(target, regions[0][0].operands)
     parts = max(schedule.parts for _, schedule in regions)
     for nest, schedule in regions:
-        emit = functools.partial(
-            Loops(builder, target, nest, schedule, pointers).emit, 0, Position()
-        )
         if schedule.parts == parts:
-            emit()
+            kernel.add(nest, schedule)
         else:
-            builder.when(builder.compare("slt", PART, schedule.parts), emit)
-    return Launch(builder.kernel(parts), tuple(operands))
+            has_work = kernel.builder.compare("slt", PART, schedule.parts)
+            kernel.builder.when(has_work, functools.partial(kernel.add, nest, schedule))
+    return kernel.launch(parts)
+
+
+class _Kernel:
+    """Nests that run one after another, and the workspace that they use."""
+
+    def __init__(self, target: Target, operands: int) -> None:
+        self.target, self.operands = target, tuple(range(operands))
+        self.builder = Builder()
+        self.pointers = [self.builder.operand(operand) for operand in self.operands]
+        self.workspace = 0
+
+    def launch(self, parts: int) -> Launch:
+        return Launch(self.builder.kernel(parts, self.workspace), self.operands)
+
+    def add(self, nest: Nest, schedule: Schedule) -> None:
+        if schedule.vector is not None:
+            instructions = [self.packed(nest, each, schedule.vector) for each in nest.instructions]
+            nest = nest._replace(instructions=tuple(instructions))
+        Loops(self.builder, self.target, nest, schedule, self.pointers).emit(0, Position())
+
+    def packed(self, nest: Nest, load: Instruction, vector: int) -> Instruction:
+        """If it pays, copy what `load` reads so that the vector axis is last, and read the copy."""
+        if load.op != "load" or not is_worth_packing(nest, load.detail, vector):
+            return load
+        source: Access = load.detail
+        axes = [a for a, stride in enumerate(source.strides) if stride and a != vector] + [vector]
+        shape = tuple(nest.shape[axis] for axis in axes)
+        # Rows start on a cache line.
+        padded = (*shape[:-1], shape[-1] + -shape[-1] % (64 // load.dtype.itemsize))
+        copy = Access(len(self.pointers), windows.contiguous(padded))
+        self.pointers.append(self.builder.offset(Value(PTR, "%workspace"), self.workspace))
+        self.workspace += math.prod(padded) * load.dtype.itemsize
+        read = load._replace(detail=source._replace(strides=tuple(source.strides[a] for a in axes)))
+        write = Instruction("store", load.dtype, (0,), copy)
+        self.add(Nest(shape, (read, write), len(self.pointers)), Schedule(tuple(range(len(axes)))))
+        strides = [copy.strides[axes.index(a)] if a in axes else 0 for a in range(len(nest.shape))]
+        return load._replace(detail=copy._replace(strides=tuple(strides)))
 
 
 def _sum_in_two_stages(nest: Nest, schedule: Schedule, target: Target) -> Code:
     """Each part leaves its own sums in a table, and a second kernel adds up the table's rows."""
     results = math.prod(n for axis, n in enumerate(nest.shape) if axis not in nest.reduced)
-    builder = Builder()
-    pointers = [builder.operand(operand) for operand in range(nest.operands + 1)]
+    kernel = _Kernel(target, nest.operands + 1)
+    builder, pointers = kernel.builder, kernel.pointers
     table, size = nest.operands, 0
     second: list[Instruction] = []
     for fold in (each for each in nest.instructions if each.op == "fold"):
@@ -73,11 +106,10 @@ def _sum_in_two_stages(nest: Nest, schedule: Schedule, target: Target) -> Code:
         total = (Access(access.operand, (0, 1)), combine)
         second.append(Instruction("fold", fold.dtype, (len(second) - 1,), total))
         size += row * schedule.parts
-    Loops(builder, target, nest, schedule, pointers).emit(0, Position())
-    first = Launch(builder.kernel(schedule.parts), tuple(range(len(pointers))))
-    adding = merge_axes(Nest((schedule.parts, results), tuple(second), len(pointers), (0,)))
+    kernel.add(nest, schedule)
+    adding = merge_axes(Nest((schedule.parts, results), tuple(second), table + 1, (0,)))
     last = _loops([(adding, make_schedule(adding, target, threaded=False))], target)
-    return Code([first, last], size)
+    return Code([kernel.launch(schedule.parts), last], size)
 
 
 def _product(nest: Nest, target: Target) -> Code:

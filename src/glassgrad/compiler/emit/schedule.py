@@ -11,12 +11,12 @@ from typing import NamedTuple
 from glassgrad.compiler.emit import arithmetic
 from glassgrad.compiler.emit.regions import access_of, varying_axes
 from glassgrad.compiler.emit.target import Target
-from glassgrad.compiler.nests import Nest
+from glassgrad.compiler.nests import Access, Nest
 
 # Work is counted in vector additions, about a tenth of a nanosecond each.
 PART_WORK, MAX_PARTS = 20_000, 64
-#: The cost of bringing the lanes of one vector together.
-ACROSS_LANES = 12
+#: The work of bringing the lanes of one vector together, and of moving one lane on its own.
+ACROSS_LANES, ONE_LANE = 12, 2.5
 #: A body this costly is emitted once, with a mask, instead of again for the last few elements.
 HEAVY = 24
 #: A part of a sum covers at least this many rows, so that the partial sums are few in comparison.
@@ -38,19 +38,35 @@ class Schedule(NamedTuple):
 
 def make_schedule(nest: Nest, target: Target, threaded: bool = True) -> Schedule:
     register = _register_lanes(nest, target)
-    axes = varying_axes(nest)
-    candidates = [a for a in reversed(range(len(nest.shape))) if _can_vectorise(nest, a)]
-    work = {a: _work(nest, axes, a, register) for a in [*candidates, None]}
+    candidates = [axis for axis in reversed(range(len(nest.shape))) if axis not in nest.ordered]
+    work = {axis: _work(nest, axis, register) for axis in [*candidates, None]}
     vector = min(work, key=work.__getitem__)
-    order = sorted(range(len(nest.shape)), key=lambda a: (a in nest.reduced, a == vector))
-    schedule = Schedule(tuple(order))
+    schedule = Schedule(_order(nest, vector))
     if vector is not None:
         body = sum(arithmetic.cost(each.op) for each in nest.instructions)
-        masked = body >= HEAVY and target.has("avx512dq") and _is_contiguous(nest, axes, vector)
-        width = _width(nest, vector, register, body, target)
-        schedule = Schedule(tuple(order), vector, width, register, masked)
+        masked = body >= HEAVY and target.has("avx512dq") and _is_contiguous(nest, vector)
+        width = _width(nest, vector, register, body)
+        schedule = Schedule(schedule.order, vector, width, register, masked)
     parts = min(int(work[vector] // PART_WORK), MAX_PARTS)
     return _divided(nest, schedule, parts) if threaded and parts > 1 else schedule
+
+
+def is_worth_packing(nest: Nest, access: Access, vector: int) -> bool:
+    """Whether to transpose a small array first, so that the many reads of it are contiguous."""
+    if access.strides[vector] in (0, 1) or access.lookups:
+        return False
+    elements = math.prod(n for n, stride in zip(nest.shape, access.strides, strict=True) if stride)
+    reads = math.prod(nest.shape) // elements
+    # Every part makes its own copy.
+    return reads >= 16 and elements <= min(max(1024, reads * 4), 32_768)
+
+
+def power_of_two(at_least: int) -> int:
+    return 1 << (at_least - 1).bit_length()
+
+
+def _order(nest: Nest, vector: int | None) -> tuple[int, ...]:
+    return tuple(sorted(range(len(nest.shape)), key=lambda a: (a in nest.reduced, a == vector)))
 
 
 def _register_lanes(nest: Nest, target: Target) -> int:
@@ -59,41 +75,41 @@ def _register_lanes(nest: Nest, target: Target) -> int:
     return target.vector_bytes // max(sizes or [dtype.itemsize for dtype in dtypes])
 
 
-def _can_vectorise(nest: Nest, axis: int) -> bool:
-    return axis not in nest.ordered
-
-
-def _work(nest: Nest, axes: list[frozenset[int]], vector: int | None, register: int) -> float:
+def _work(nest: Nest, vector: int | None, register: int) -> float:
     """An estimate of the time taken with vectors along one axis, or with none."""
-    size = math.prod(nest.shape)
-    length = 1 if vector is None else nest.shape[vector]
-    vectors = -(-length // register)
+    order, axes = _order(nest, vector), varying_axes(nest)
+    turns = [-(-nest.shape[a] // register) if a == vector else nest.shape[a] for a in order]
     total = 0.0
     for instruction, varying in zip(nest.instructions, axes, strict=True):
         each = float(arithmetic.cost(instruction.op))
         access = access_of(instruction)
-        if instruction.op == "number":
-            continue
         if instruction.op == "fold":
-            results = size / math.prod(nest.shape[axis] for axis in nest.reduced)
-            total += results * ACROSS_LANES * (vector in nest.reduced)
+            results = math.prod(turns[: len(order) - len(nest.reduced)])
+            if vector in nest.reduced:
+                total += results * ACROSS_LANES
+            elif vector is not None and access and access.strides[vector] != 1:
+                total += results * ONE_LANE * register
         elif access and vector is not None and vector in varying:
-            is_looked_up = any(
-                vector in axes[arg] for arg in instruction.args[-len(access.lookups) :]
-            )
-            if abs(access.strides[vector]) > 1 or (access.lookups and is_looked_up):
-                each = 2.5 * min(length, register)
-        runs = size if len(varying) > 1 or len(nest.shape) == 1 else size / 2
-        total += each * runs / length * vectors
+            is_load = instruction.op == "load"
+            indices = instruction.args if is_load else instruction.args[1:]
+            scattered = abs(access.strides[vector]) > 1 or any(vector in axes[i] for i in indices)
+            if scattered and not (is_load and is_worth_packing(nest, access, vector)):
+                each = ONE_LANE * min(nest.shape[vector], register)
+        depth = max((order.index(axis) + 1 for axis in varying), default=0)
+        total += each * math.prod(turns[:depth])
     return total
 
 
-def _is_contiguous(nest: Nest, axes: list[frozenset[int]], vector: int) -> bool:
-    accesses = filter(None, map(access_of, nest.instructions))
-    return all(not a.lookups and a.strides[vector] in (0, 1) for a in accesses)
+def _is_contiguous(nest: Nest, vector: int) -> bool:
+    return all(
+        (access.strides[vector] in (0, 1) and not access.lookups)
+        or (each.op == "load" and is_worth_packing(nest, access, vector))
+        for each in nest.instructions
+        if (access := access_of(each))
+    )
 
 
-def _width(nest: Nest, vector: int, register: int, body: int, target: Target) -> int:
+def _width(nest: Nest, vector: int, register: int, body: int) -> int:
     """A light sum waits for its own additions unless several run side by side."""
     length = nest.shape[vector]
     folds = sum(each.op == "fold" for each in nest.instructions)
@@ -105,26 +121,21 @@ def _width(nest: Nest, vector: int, register: int, body: int, target: Target) ->
     return min(unroll * register, power_of_two(length))
 
 
-def power_of_two(at_least: int) -> int:
-    return 1 << (at_least - 1).bit_length()
-
-
 def _divided(nest: Nest, schedule: Schedule, parts: int) -> Schedule:
     """Cut the first axis in memory that is long enough, so that a part's data lie together."""
     if nest.ordered:
         return schedule
     has_rows = len(nest.reduced) < len(nest.shape)
 
-    def grain(axis: int) -> int:
-        step = schedule.width if axis == schedule.vector else 1
-        return step * MIN_ROWS if has_rows and axis in nest.reduced else step
+    def step(axis: int) -> int:
+        return schedule.width if axis == schedule.vector else 1
 
     def most(axis: int) -> int:
-        return min(nest.shape[axis] // grain(axis), parts)
+        grain = step(axis) * (MIN_ROWS if has_rows and axis in nest.reduced else 1)
+        return min(nest.shape[axis] // grain, parts)
 
     split = max(range(len(nest.shape)), key=lambda axis: min(most(axis), 8))
     if most(split) < 2:
         return schedule
-    step = schedule.width if split == schedule.vector else 1
-    chunk = -(-nest.shape[split] // (most(split) * step)) * step
+    chunk = -(-nest.shape[split] // (most(split) * step(split))) * step(split)
     return schedule._replace(split=split, chunk=chunk, parts=-(-nest.shape[split] // chunk))
