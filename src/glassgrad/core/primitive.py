@@ -82,3 +82,9 @@ def shape_of(value: Array) -> tuple[int, ...]:
 def dtype_of(value: Array) -> np.dtype[Any]:
     dtype: np.dtype[Any] | None = getattr(value, "dtype", None)
     return np.dtype(type(value)) if dtype is None else dtype
+
+
+def float_dtype_of(value: Array) -> np.dtype[Any]:
+    """The dtype of a value's derivative, or of its mean."""
+    dtype = dtype_of(value)
+    return dtype if dtype.kind == "f" else np.dtype(float)

@@ -18,6 +18,7 @@ class Static(NamedTuple):
     """A part of a tree that is neither a leaf nor a container: a string, None, a function."""
 
     value: Any
+    is_declared: bool = False  # by a dataclass field's metadata
 
 
 class Branch(NamedTuple):
@@ -58,8 +59,8 @@ def _flatten(tree: Any, leaves: list[Any]) -> Structure:
         # Attributes that `__post_init__` added belong to the tree as much as declared ones.
         names = tuple(dict.fromkeys([*declared, *getattr(tree, "__dict__", ())]))
         children = tuple(
-            Static(getattr(tree, name)) if name in static else _flatten(getattr(tree, name), leaves)
-            for name in names
+            Static(item, True) if name in static else _flatten(item, leaves)
+            for name, item in [(name, getattr(tree, name)) for name in names]
         )
         return Branch(kind, names, children)
     return Static(tree)

@@ -137,7 +137,9 @@ def _scatter(base: Array, value: Array, *indices: Array, add: bool) -> None:
     if add:
         np.add.at(base, indices, value)
     else:
-        base[tuple([np.asarray(index, order="C") for index in indices])] = np.array(value, order="C")
+        base[tuple([np.asarray(index, order="C") for index in indices])] = np.array(
+            value, order="C"
+        )
 
 
 def _last_writes(*indices: Array, shape: Shape) -> Array:

@@ -1,0 +1,1 @@
+"""Sweeps over a recorded graph: backward, forward, and replay for a batch."""

@@ -1,0 +1,81 @@
+"""A derivative that is changed part by part, in place."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from glassgrad.core.node import Node
+from glassgrad.core.ownership import is_sole_holder
+from glassgrad.core.primitive import Array, Masked, Traced, shape_of
+from glassgrad.ops import masks
+from glassgrad.ops.indexing import Place
+from glassgrad.ops.structure import broadcast_to, zeros
+
+
+class Cell:
+    """An array or tracer that is copied on the first write, if anything else can see it."""
+
+    __slots__ = ("is_private", "value")
+
+    def __init__(self, value: Array) -> None:
+        self.value = value
+        self.is_private = False
+
+    def write(self, place: Place, part: Array, add: bool) -> None:
+        donate = self.is_private if isinstance(self.value, Traced) else is_sole_holder(self)
+        self.value = place.write(self.value, part, add, donate)
+        self.is_private = True
+
+    def share(self) -> Array:
+        self.is_private = False
+        return self.value
+
+
+class Buffer:
+    """Holds zero outside its mask."""
+
+    __slots__ = ("mask", "values")
+
+    def __init__(self, derivative: Masked) -> None:
+        value, mask = derivative
+        self.values = Cell(masks.dense(derivative))
+        self.mask = None if mask is None else Cell(broadcast_to(mask, value.shape))
+
+    @classmethod
+    def empty(cls, node: Node, masked: bool = True) -> Buffer:
+        buffer = cls((zeros(node.shape, node.dtype), None))
+        if masked:
+            buffer.mask = Cell(broadcast_to(np.False_, node.shape))
+        return buffer
+
+    def whole(self) -> Masked:
+        return self.values.share(), self.mask and self.mask.share()
+
+    def read(self, place: Place) -> Masked:
+        return place.read(self.values.value), self.mask and place.read(self.mask.value)
+
+    def add(self, place: Place, part: Masked) -> None:
+        value, mask = part
+        self.values.write(place, masks.dense(part), add=True)
+        if self.mask is not None:
+            shown = broadcast_to(np.True_ if mask is None else mask, shape_of(value))
+            self.mask.write(place, shown, add=mask is not None)
+
+    def replace(self, place: Place, part: Masked | None, like: Node) -> None:
+        """Overwrite a place, which has the shape of `like`. None erases it."""
+        value = zeros(like.shape, like.dtype) if part is None else masks.dense(part)
+        mask = np.False_ if part is None else part[1]
+        self.values.write(place, value, add=False)
+        if self.mask is None and mask is not None:
+            self.mask = Cell(broadcast_to(np.True_, self.values.value.shape))
+        if self.mask is not None:
+            self.mask.write(
+                place, broadcast_to(np.True_ if mask is None else mask, like.shape), False
+            )
+
+
+def whole(derivative: Masked | Buffer | None) -> Masked | None:
+    """A derivative ready for a rule, or None if it is masked everywhere."""
+    if derivative is None:
+        return None
+    return masks.settle(derivative.whole() if isinstance(derivative, Buffer) else derivative)

@@ -1,0 +1,118 @@
+"""Forward mode: carry one direction of change from the inputs through every operation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.autodiff.backward import backward
+from glassgrad.autodiff.buffer import Buffer, whole
+from glassgrad.autodiff.recording import Recording
+from glassgrad.core.errors import TraceError, trace_error
+from glassgrad.core.node import Node
+from glassgrad.core.primitive import Masked
+from glassgrad.ops import masks
+
+#: Sees each step: the node, its inputs' tangents, and its own.
+Watcher = Callable[[Node, Sequence[Masked | None], Masked | None], None]
+
+
+def forward(
+    recording: Recording,
+    seeds: Sequence[Masked | None],
+    outputs: Sequence[Node | None],
+    *,
+    watch: Watcher | None = None,
+) -> list[Masked | None]:
+    """The tangent of each output, given one for each input. None is a tangent of zero."""
+    recording.check_not_escaped()
+    tangents: dict[Node, Masked | Buffer | None] = dict(zip(recording.inputs, seeds, strict=True))
+    last_user: dict[Node | None, Node | None] = {
+        source: node for node in recording.nodes for source in node.inputs
+    }
+    last_user.update(dict.fromkeys(outputs))
+    tape, origin = recording.tape, recording.tape.origin
+    try:
+        with np.errstate(all="ignore"):
+            for node in recording.nodes:
+                if all(tangents.get(source) is None for source in node.inputs):
+                    continue
+                tape.origin = node
+                given = [whole(tangents.get(source)) for source in node.inputs] if watch else []
+                if isinstance(node.op, ops.Write) and last_user[node.inputs[0]] is node:
+                    tangents[node] = _through_write(recording, node, tangents, reuse=True)
+                else:
+                    tangents[node] = _step(recording, node, tangents)
+                if watch:
+                    watch(node, given, whole(tangents[node]))
+                for source in node.inputs:
+                    if last_user[source] is node:
+                        tangents.pop(source, None)
+    finally:
+        tape.origin = origin
+    return [None if node is None else whole(tangents.get(node)) for node in outputs]
+
+
+def _step(
+    recording: Recording, node: Node, tangents: dict[Node, Masked | Buffer | None]
+) -> Masked | Buffer | None:
+    op = node.op
+    if isinstance(op, ops.Write):
+        return _through_write(recording, node, tangents, reuse=False)
+    if isinstance(op, ops.Read):
+        place, source = op.place(node, recording.fetch), tangents[node.inputs[0]]
+        if isinstance(source, Buffer):
+            return masks.settle(source.read(place))
+        assert source is not None
+        value, mask = source
+        if mask is not None:
+            mask = place.read(ops.broadcast_to(mask, value.shape))
+        return masks.settle((place.read(value), mask))
+    given = [whole(tangents.get(source)) for source in node.inputs]
+    if not any(given):
+        return None
+    tangent = op.forward(node, given, recording.fetch)
+    return _by_transposing(recording, node, given) if tangent is NotImplemented else tangent
+
+
+def _through_write(
+    recording: Recording, node: Node, tangents: dict[Node, Masked | Buffer | None], reuse: bool
+) -> Buffer:
+    base, value = node.inputs[:2]
+    assert isinstance(node.op, ops.Write)
+    place, part = node.op.place(node, recording.fetch), whole(tangents.get(value))
+    buffer = tangents.get(base)
+    if not (reuse and isinstance(buffer, Buffer)):
+        before = whole(buffer)
+        buffer = Buffer.empty(node) if before is None else Buffer(before)
+    if not node.params["add"]:
+        buffer.replace(place, part, like=value)
+    elif part is not None:
+        buffer.add(place, part)
+    return buffer
+
+
+def _by_transposing(
+    recording: Recording, node: Node, tangents: Sequence[Masked | None]
+) -> Masked | None:
+    """A backward rule is linear in the arriving gradient. Its own backward is the forward rule."""
+    given = {source for source, t in zip(node.inputs, tangents, strict=True) if t is not None}
+    try:
+        with Recording() as linear:
+            arriving = linear.input(np.zeros(node.shape, node.dtype)[()])
+            sent = node.op.backward(node, (arriving, None), recording.fetch, given)
+            gradients = [None if g is None else masks.dense(g) for g in sent]
+    except TraceError as error:
+        raise trace_error(
+            f"Forward mode needs to trace the backward rule of {node.op.name}, and cannot.",
+            'Use reverse mode (gg.grad, or mode="reverse"), or write that rule in plain NumPy.',
+            node.site,
+        ) from error
+    seeds = [
+        (gradient.node, tangent)  # type: ignore[union-attr]
+        for gradient, tangent in zip(gradients, tangents, strict=True)
+        if tangent is not None and getattr(gradient, "node", None) in linear.wanted
+    ]
+    return backward(linear, seeds)[0]

@@ -1,0 +1,66 @@
+"""One differentiation: the stretch of tape that depends on its inputs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from glassgrad import ops
+from glassgrad.autodiff.replay import recall
+from glassgrad.core.errors import trace_error
+from glassgrad.core.node import Node
+from glassgrad.core.primitive import Array
+from glassgrad.tracing import Tracer, current_tape, open_tape, traced
+
+
+class Recording:
+    """Inside `with Recording() as recording`, run the function on `recording.input(x)`.
+
+    Afterwards it can be swept any number of times, in either direction.
+    """
+
+    def __init__(self) -> None:
+        self.tape = open_tape()
+        self.was_nested = self.tape.depth > 0
+        self.inputs: list[Node] = []
+        #: The operations that a derivative flows through, in the order they ran.
+        self.nodes: list[Node] = []
+        #: Those and the inputs.
+        self.wanted: set[Node] = set()
+
+    def __enter__(self) -> Recording:
+        tape = self.tape.__enter__()
+        self._bit, self._start = 1 << tape.differentiations, len(tape.nodes)
+        tape.differentiations += 1
+        return self
+
+    def input(self, value: Array) -> Tracer:
+        # Under another transformation it is a new node, so that only this use of it is varied.
+        if self.was_nested:
+            tracer = ops.identity(traced(value, self.tape))
+        else:
+            tracer = Tracer(self.tape, self.tape.input(value), value)
+        tracer.node.active |= self._bit
+        self.inputs.append(tracer.node)
+        return tracer
+
+    def __exit__(self, *error: Any) -> None:
+        tape, bit, inputs = self.tape, self._bit, set(self.inputs)
+        since = tape.nodes[self._start :]
+        self.nodes = [node for node in since if node.active & bit and node not in inputs]
+        self.wanted = inputs.union(self.nodes)
+        if self.was_nested:
+            for node in self.wanted:
+                node.active ^= bit
+        tape.differentiations -= 1
+        tape.__exit__(*error)
+
+    def fetch(self, node: Node) -> Array:
+        """The value that a node had: a tracer while an outer transformation is still tracing."""
+        return recall(node, self.tape)
+
+    def check_not_escaped(self) -> None:
+        if self.was_nested and not self.tape.depth and current_tape():
+            raise trace_error(
+                "This pullback was made inside another gradient or jit call, which has ended.",
+                "Call gg.vjp inside the function that uses the pullback.",
+            )

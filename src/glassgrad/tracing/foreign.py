@@ -1,0 +1,91 @@
+"""Functions that we have no derivative for. They may run wherever no derivative is needed."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.core import tree
+from glassgrad.core.errors import complex_error, trace_error
+from glassgrad.core.ownership import read_only
+from glassgrad.tracing import conversions
+from glassgrad.tracing.tape import untraced
+from glassgrad.tracing.tracer import Tracer, apply, handle, is_active, is_traced, value_of
+
+_HARMLESS = (str, bytes, bool, np.bool_, type(None), np.dtype, type)
+
+
+def call(function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Any) -> Any:
+    """Run `function` on the real values, and record it if the trace will be replayed."""
+    leaves, structure = tree.flatten((tuple(args), dict(kwargs)))
+    live = [leaf for leaf in leaves if is_traced(leaf)]
+    values = [read_only(x.value) if is_traced(x) else conversions.concrete(x) for x in leaves]
+    result = _run(function, structure, values)
+    outputs, layout = tree.flatten(result)
+    statics = [static.value for _, static in tree.paths(layout) if static is not None]
+    if any(map(is_active, live)):
+        _check_no_derivative_is_lost(name, live[0], outputs, statics)
+    if not live:
+        return tree.unflatten(layout, [_handle_if_new(output, values) for output in outputs])
+    if isinstance(result, (bool, np.bool_)):
+        outputs, layout, statics = [np.bool_(result)], None, []
+    if statics or not all(np.asarray(output).dtype.kind in "fiub" for output in outputs):
+        for x in live:  # the result cannot be traced, so it holds for these values only
+            x.tape.guard(x.node, x.value)
+        return result
+
+    # Captured arrays are inputs too, so that compiled code reads them on every call.
+    at = [n for n, leaf in enumerate(leaves) if isinstance(leaf, (Tracer, np.ndarray))]
+    at = [n for n in at if leaves[n].dtype.kind in "fiub"]
+    fixed = [None if n in at else value for n, value in enumerate(values)]
+    kinds = [type(value_of(leaves[n])) for n in at]
+
+    def compute(position: int, *arrays: Any) -> Any:
+        filled = list(fixed)
+        for n, kind, array in zip(at, kinds, arrays, strict=True):
+            filled[n] = read_only(array) if issubclass(kind, np.ndarray) else kind(array)
+        again = _run(function, structure, filled)
+        return (
+            np.bool_(again) if type(again) in (bool, np.bool_) else tree.flatten(again)[0][position]
+        )
+
+    def record(position: int, output: Any) -> Any:
+        op = ops.Opaque(name, functools.partial(compute, position), register=False)
+        return apply(op, [leaves[n] for n in at], compute=lambda *_: output)
+
+    return tree.unflatten(layout, map(record, range(len(outputs)), outputs))
+
+
+def _run(function: Callable[..., Any], structure: tree.Structure, values: list[Any]) -> Any:
+    args, kwargs = tree.unflatten(structure, values)
+    with untraced():
+        return function(*args, **kwargs)
+
+
+def _handle_if_new(output: Any, inputs: list[Any]) -> Any:
+    arrays = [x for x in inputs if isinstance(x, np.ndarray)]
+    is_alias = isinstance(output, np.ndarray) and any(
+        np.may_share_memory(output, x) for x in arrays
+    )
+    return output if is_alias else handle(output)
+
+
+def _check_no_derivative_is_lost(
+    name: str, x: Tracer, outputs: list[Any], statics: list[Any]
+) -> None:
+    """Whole numbers, truth values and text are flat in the inputs. Anything else may not be."""
+    kinds = {np.asarray(output).dtype.kind for output in outputs}
+    if "c" in kinds:
+        x.tape.refuse(complex_error())
+    if kinds - set("iubSU") or not all(isinstance(static, _HARMLESS) for static in statics):
+        x.tape.refuse(
+            trace_error(
+                f"glassgrad has no derivative for {name}.",
+                "Write it with supported functions (docs/functions.md), give it a derivative with "
+                "gg.custom_vjp, or pass its input through gg.stop_gradient to treat it as constant.",
+            )
+        )

@@ -1,0 +1,78 @@
+"""Whatever users pass to NumPy, as something a primitive can take."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.core.errors import complex_error, trace_error
+from glassgrad.core.primitive import Array, dtype_of, shape_of
+from glassgrad.ops.structure import stack
+from glassgrad.tracing.tracer import Tracer, value_of
+
+
+def operand(x: Any) -> Array:
+    """A tracer, a real array or a number. Python numbers stay as they are, and so stay weak."""
+    if isinstance(x, Tracer) or type(x) in (float, int, bool):
+        return x
+    if isinstance(x, (list, tuple)) and holds_tracer(x):
+        return _stack_nested(x)
+    if type(x) is not np.ndarray and not isinstance(x, np.generic):
+        if isinstance(x, np.matrix) or (isinstance(x, np.ndarray) and hasattr(x, "mask")):
+            raise trace_error(
+                f"A {type(x).__name__} has arithmetic of its own, which is not supported.",
+                "Use a plain array: np.asarray(m) for a matrix, m.filled(0) and np.where for a mask.",
+            )
+        original, x = x, np.asarray(x)
+        if x.dtype.kind in "OSU":
+            raise _not_a_number(f"a {type(original).__name__}")
+    if x.dtype.kind not in "fiub":
+        if x.dtype.kind == "O" and holds_tracer(items := x.tolist()):
+            return operand(items)
+        raise complex_error() if x.dtype.kind == "c" else _not_a_number(f"an array of {x.dtype}")
+    return x if x.dtype.isnative else x.astype(x.dtype.newbyteorder("="))
+
+
+def _not_a_number(what: str) -> TypeError:
+    return trace_error(
+        f"A traced value was combined with {what}, which is not real numbers.",
+        "Convert it to a float array first.",
+    )
+
+
+def operator_operand(x: Any) -> Array:
+    """As `operand`, but NotImplemented for a class whose own operators should have their turn."""
+    if isinstance(x, (np.ndarray, Tracer, np.generic, list, tuple, range, int, float, complex)):
+        return operand(x)
+    defers = getattr(x, "__array_ufunc__", True) is None or not hasattr(x, "__array__")
+    return NotImplemented if defers else operand(x)
+
+
+def as_array(x: Any) -> Array:
+    """As `operand`, but Python numbers become NumPy's, as `np.asarray` would make them."""
+    x = operand(x)
+    if type(value_of(x)) in (float, int, bool):
+        return ops.cast(x, dtype=dtype_of(x))
+    return x
+
+
+def promoted(*arrays: Any) -> list[Array]:
+    """The arrays in their common dtype."""
+    converted = [as_array(x) for x in arrays]
+    dtype = np.result_type(*{x.dtype for x in converted})
+    return [ops.cast_to(x, dtype) for x in converted]
+
+
+def holds_tracer(x: Any) -> bool:
+    if isinstance(x, (list, tuple)):
+        return any(map(holds_tracer, x))
+    return isinstance(x, Tracer)
+
+
+def _stack_nested(items: list[Any] | tuple[Any, ...]) -> Array:
+    arrays = promoted(*items)
+    if len(shapes := {shape_of(x) for x in arrays}) > 1:
+        raise ValueError(f"Cannot make one array from items of the shapes {sorted(shapes)}.")
+    return stack(arrays)

@@ -1,0 +1,46 @@
+"""Frozen copies of plain arrays, which may be refilled after a trace has used them."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from glassgrad.core.ownership import owner_of
+
+_ALWAYS_COPY = 1 << 16  # bytes
+_VIEWS_REMEMBERED = 4
+
+# Large data seldom changes, and comparing is cheaper than copying. So its last copy is kept for as
+# long as it lives: by id of the owning array, then by the part of it that was viewed.
+_copies: dict[int, dict[tuple[Any, ...], np.ndarray]] = {}
+
+
+def snapshot(array: np.ndarray) -> np.ndarray:
+    """A read-only array with the contents that `array` has now."""
+    if array.nbytes <= _ALWAYS_COPY or array.itemsize > 8:
+        return _frozen_copy(array)
+    owner = owner_of(array)
+    views = _copies.get(id(owner))
+    if views is None:
+        views = _copies[id(owner)] = {}
+        weakref.finalize(owner, _copies.pop, id(owner), None)
+    key = (array.ctypes.data, array.shape, array.strides, array.dtype)
+    copy = views.get(key)
+    if copy is None or not same_bits(copy, array):
+        if len(views) >= _VIEWS_REMEMBERED:
+            views.clear()
+        copy = views[key] = _frozen_copy(array)
+    return copy
+
+
+def same_bits(a: np.ndarray, b: np.ndarray) -> bool:
+    bits = f"u{a.itemsize}"
+    return a.dtype == b.dtype and bool((a.view(bits) == b.view(bits)).all())
+
+
+def _frozen_copy(array: np.ndarray) -> np.ndarray:
+    copy = array.astype(array.dtype.newbyteorder("="), order="K", subok=False)
+    copy.setflags(write=False)
+    return copy

@@ -1,0 +1,211 @@
+"""The tape: every operation on traced values, in the order it ran.
+
+Nested transformations share one tape. An inner `grad` runs its rules on tracers, so to the outer
+one its backward sweep is just more operations. Each open differentiation owns one bit of
+`Node.active`, which keeps their perturbations apart.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.core.errors import TraceError, complex_error, trace_error
+from glassgrad.core.node import NO_PARAMS, Graph, Node, Origin, Params
+from glassgrad.core.primitive import RESULT, Array, Primitive
+from glassgrad.core.source import user_site
+from glassgrad.tracing.snapshots import snapshot
+
+#: About 4 GB of tape. A loop that never ends is refused here, before memory runs out.
+MAX_OPERATIONS = 10_000_000
+
+_PYTHON_NUMBERS: dict[type, np.dtype[Any]] = {kind: np.dtype(kind) for kind in (float, int, bool)}
+
+
+class Segment:
+    """A stretch of the tape that can be run again, since values that enter it are saved.
+
+    With `keep_values` every value inside it is saved too.
+    """
+
+    def __init__(self, tape: Tape, keep_values: bool = False) -> None:
+        self.tape = tape
+        self.keep_values = keep_values
+        self.nodes: dict[Node, None] = {}  # an ordered set
+
+    def __enter__(self) -> Segment:
+        self.tape.segments.append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.tape.segments.remove(self)
+
+    def note(self, node: Node, values: Sequence[Array], out: Array) -> None:
+        for source, value in zip(node.inputs, values, strict=True):
+            if source not in self.nodes and source.op is not ops.constant:
+                source.value = value
+        self.nodes[node] = None
+        if self.keep_values:
+            node.value = out
+
+
+class Tape:
+    """Use as `with open_tape() as tape`. It closes when the outermost transformation ends."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.depth = 0  # open transformations
+        self.differentiations = 0
+        self.segments: list[Segment] = []
+        self.limit = MAX_OPERATIONS
+        #: While set, new nodes take this origin instead of the user's current line.
+        self.origin: Origin = None
+        #: Set by `jit`: the tape will be compiled.
+        self.compiling = False
+        #: While compiling, each constant node with the plain array it is a snapshot of.
+        self.captured: list[tuple[Node, np.ndarray]] = []
+        #: While compiling, each Formula's node with the node that computes it.
+        self.expansions: dict[Node, Node] = {}
+        self.refusal: TraceError | None = None
+
+    def __enter__(self) -> Tape:
+        self.depth += 1
+        _thread.tape = self
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.depth -= 1
+        if not self.depth:
+            _thread.tape = None
+            self.nodes, self.captured, self.expansions = [], [], {}
+        # NumPy hides a refusal behind its own error, and the user's code may have swallowed it.
+        refusal, self.refusal = self.refusal, None
+        if refusal and refusal is not error and isinstance(error, Exception | None):
+            raise refusal from None
+
+    @property
+    def replays(self) -> bool:
+        """Whether these operations may run again on other values, so that guards matter."""
+        return self.compiling or bool(self.segments)
+
+    def record(
+        self,
+        op: Primitive,
+        inputs: tuple[Node, ...],
+        params: Params,
+        values: Sequence[Array],
+        out: Array,
+    ) -> Node:
+        """Note that `op` gave `out`, and save whichever values its derivative will read."""
+        origin = self.origin or user_site(3)
+        dtype = _PYTHON_NUMBERS.get(type(out))
+        if dtype is None:
+            dtype = out.dtype
+            node = Node(op, inputs, params, out.shape, dtype, origin)
+        else:
+            node = Node(op, inputs, params, (), dtype, origin, True)
+        if self.differentiations and dtype.kind == "f":
+            for position, source in enumerate(inputs):
+                if source.active and (needs := op.needs(position, len(inputs))) is not None:
+                    node.active |= source.active
+                    for at in needs:
+                        if at == RESULT:
+                            node.value = out
+                        elif inputs[at].op is not ops.constant:
+                            inputs[at].value = values[at]
+        elif dtype.kind == "c":
+            self.refuse(complex_error())
+        for segment in self.segments:
+            segment.note(node, values, out)
+        self.nodes.append(node)
+        if len(self.nodes) > self.limit:
+            self._refuse_length()
+        return node
+
+    def input(self, value: Array) -> Node:
+        """A node for an argument of the outermost transformation."""
+        return _source(ops.input, value)
+
+    def constant(self, value: Array, captured: bool = True) -> Node:
+        """A node for a plain value. If it is `captured`, someone else may own its memory."""
+        if not isinstance(value, np.ndarray):
+            node = _source(ops.constant, value)
+            node.value = value
+            return node
+        if 0 in value.strides and value.size > 1:  # a broadcast: keep just one copy of each entry
+            part = value[tuple([slice(None if stride else 1) for stride in value.strides])]
+            if part.size < value.size:
+                inputs, params = (self.constant(part, captured),), {"shape": value.shape}
+                return self.record(ops.broadcast, inputs, params, (part,), value)
+        copy = snapshot(value)
+        node = _source(ops.constant, copy)
+        node.value = copy
+        if captured and self.compiling:
+            self.captured.append((node, value))
+        return node
+
+    def guard(self, node: Node, value: Array) -> None:
+        """Python is about to act on `value`: a replay is valid only if it finds the same."""
+        if self.replays:
+            self.record(ops.guard, (node,), {"expected": value}, (value,), np.True_)
+
+    def may_overwrite(self, node: Node) -> bool:
+        return all(node in segment.nodes for segment in self.segments)
+
+    def refuse(self, error: TraceError) -> NoReturn:
+        self.refusal = self.refusal or error
+        raise error
+
+    def graph(self, inputs: list[Node], outputs: list[Node]) -> Graph:
+        """The finished trace, for the compiler. Call it before the tape closes."""
+        for node, expansion in self.expansions.items():
+            node.op, node.inputs, node.params = ops.identity, (expansion,), NO_PARAMS
+        return Graph(inputs, self.nodes, outputs)
+
+    def _refuse_length(self) -> NoReturn:
+        self.refuse(
+            trace_error(
+                f"The function ran more than {self.limit:,} operations, which is the limit.",
+                "Check that its loops end, or make each operation work on a whole array.",
+            )
+        )
+
+
+def _source(op: Primitive, value: Array) -> Node:
+    dtype = _PYTHON_NUMBERS.get(type(value))
+    if dtype is None:
+        return Node(op, (), NO_PARAMS, value.shape, value.dtype)
+    if type(value) is int and not -(2**63) <= value < 2**63:
+        dtype = _PYTHON_NUMBERS[float]
+    return Node(op, (), NO_PARAMS, (), dtype, None, True)
+
+
+class _Thread(threading.local):
+    tape: Tape | None = None
+
+
+_thread = _Thread()
+
+
+def current_tape() -> Tape | None:
+    return _thread.tape
+
+
+def open_tape() -> Tape:
+    """This thread's open tape, or a new one."""
+    return _thread.tape or Tape()
+
+
+@contextlib.contextmanager
+def untraced() -> Iterator[None]:
+    """Run code on plain values as though no trace were open."""
+    tape, _thread.tape = _thread.tape, None
+    try:
+        yield
+    finally:
+        _thread.tape = tape

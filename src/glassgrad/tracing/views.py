@@ -1,0 +1,290 @@
+"""Views and writes.
+
+A view keeps its base and the steps that lead from it. A write through any of them gives the base
+a new node, and a view that has gone stale replays its steps when it is next read.
+
+    base ──slice──> ──reshape──> view        view[i] = v  undoes the steps, last first,
+      ↑────update────── reshape ──┘          and ends in a new node for the base
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.core.errors import trace_error
+from glassgrad.core.node import Node, Params, Shape
+from glassgrad.core.ownership import is_sole_holder
+from glassgrad.core.primitive import Array, Primitive, dtype_of, shape_of
+from glassgrad.ops.indexing import Box, Place, box_place, points_place
+from glassgrad.tracing.tape import current_tape
+from glassgrad.tracing.tracer import Tracer, apply, is_traced, traced, value_of
+
+
+class Step(NamedTuple):
+    op: Primitive
+    params: Params
+    source: Shape  # of the array it applies to
+    indices: Sequence[Array] = ()
+
+    def __call__(self, x: Array) -> Array:
+        return self.op(x, *self.indices, **self.params)
+
+    def on_memory(self, array: np.ndarray) -> np.ndarray:
+        """The step as NumPy takes it: a true view, however small."""
+        if self.op is ops.slice_:
+            return array[(*self.params["index"], ...)]
+        return self.op.compute(array, *map(value_of, self.indices), **self.params)
+
+
+class View(Tracer):
+    __slots__ = ("_current", "base", "read_only", "steps")
+
+    def __init__(self, base: Tracer, steps: tuple[Step, ...], read_only: bool = False) -> None:
+        self.base = base
+        self.steps = steps
+        self.read_only = read_only
+        self._current: Tracer | None = None
+
+    def current(self) -> Tracer:
+        base, result = self.base, self._current
+        if result is not None and self.writes == base.writes:
+            return result
+        if not is_traced(base):  # holding on to this would look like a plain alias of the base
+            return Tracer(base.tape, base.node, self.on_memory(base.value))
+        result = base
+        for step in self.steps:
+            result = step(result)
+        if not isinstance(result.value, np.ndarray):  # `x[i, ...]` is a 0-d array
+            result.value = np.asarray(result.value)
+        self._current, self.writes = result, base.writes
+        return result
+
+    def on_memory(self, array: np.ndarray) -> np.ndarray:
+        for step in self.steps:
+            array = step.on_memory(array)
+        return array
+
+    @property
+    def is_stale(self) -> bool:
+        return self._current is None or self.writes != self.base.writes
+
+    @property
+    def tape(self) -> Any:  # type: ignore[override]
+        return self.base.tape
+
+    @property
+    def node(self) -> Node | None:  # type: ignore[override]
+        return self.current().node
+
+    @property
+    def value(self) -> Array:  # type: ignore[override]
+        return self.current().value
+
+    @property
+    def shape(self) -> Shape:
+        if not self.is_stale:
+            return super().shape
+        last = self.steps[-1]  # asking the shape must not cost a replay
+        return last.on_memory(np.broadcast_to(False, last.source)).shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.base.dtype
+
+    def __len__(self) -> int:
+        return self.shape[0] if self.shape else len(self.value)
+
+
+def view(x: Array, op: Primitive, *indices: Array, read_only: bool = False, **params: Any) -> Array:
+    """`op(x, *indices, **params)` as a result that shares x's memory, as NumPy's does."""
+    if not isinstance(x, Tracer):
+        return op(x, *indices, **params)
+    if not isinstance(x, View) and not isinstance(x.value, np.ndarray):
+        return op(x, *indices, **params)  # a scalar cannot be written to, so nothing aliases it
+    base, steps = (x.base, x.steps) if isinstance(x, View) else (x, ())
+    step = Step(op, params, x.shape, indices)
+    if op is ops.slice_ and steps and steps[-1].op is ops.slice_:
+        *steps, last = steps  # type: ignore[assignment]
+        step = last._replace(params={"index": _within(last, params["index"])})
+    for index in indices:
+        if is_traced(index) and base.node is None:
+            _rebind(base, traced(base, index.tape))
+    result = View(base, (*steps, step), read_only or getattr(x, "read_only", False))
+    if is_traced(base):
+        if len(result.steps) > 1 and step.params is params and not x.is_stale:
+            result._current, result.writes = step(x), base.writes
+            result._current.value = np.asarray(result._current.value)
+        result.current()
+    return result
+
+
+def reshaped(x: Array, shape: Shape, only_if_contiguous: bool = False) -> Array:
+    """A reshape is a view only where NumPy's is, which depends on the layout in memory."""
+    if isinstance(x, Tracer) and x.ndim > 0:
+        memory = x.on_memory(_like(x.base.value, bool)) if isinstance(x, View) else x.value
+        if not memory.flags.c_contiguous:
+            memory = memory if isinstance(x, View) else _like(memory, bool)
+            shares = memory.flags.c_contiguous or (
+                not only_if_contiguous and np.may_share_memory(memory.reshape(shape), memory)
+            )
+            if not shares:
+                return ops.reshape(ops.identity(x), shape=shape)
+    return view(x, ops.reshape, shape=shape)
+
+
+def _like(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    """Unfilled memory in the layout of `array`."""
+    return np.empty_like(array, dtype, order="C" if 0 in array.strides else "K")
+
+
+def _within(outer: Step, box: Box) -> Box:
+    """One box for `box` taken from the result of the slice `outer`."""
+    inner, combined = iter(box), []
+    for entry, length in zip(outer.params["index"], outer.source, strict=True):
+        if isinstance(entry, slice):
+            entry = range(length)[entry][next(inner)]
+            if isinstance(entry, range):
+                stop = None if entry.stop < 0 else entry.stop
+                entry = slice(entry.start, stop, entry.step) if entry else slice(0, 0)
+        combined.append(entry)
+    return tuple(combined)
+
+
+def in_base(x: View, box: Box) -> Box | None:
+    """The same entries as a box of the base, where there is one that is cheap to find."""
+    for step in reversed(x.steps):
+        if step.op is ops.slice_:
+            box = _within(step, box)
+        elif any(isinstance(entry, slice) for entry in box):
+            return None
+        elif step.op is ops.transpose:
+            box = tuple([box[step.params["axes"].index(axis)] for axis in range(len(box))])
+        elif step.op is ops.reshape:
+            flat = np.ravel_multi_index(box, step.params["shape"]) if box else 0  # type: ignore[arg-type]
+            box = tuple(map(int, np.unravel_index(flat, step.source)))
+        else:
+            return None
+    return box
+
+
+def put(x: Tracer, place: Place | None, value: Array, add: bool = False) -> None:
+    """Write `value`, which has the right shape and dtype, at a place in x or over all of it."""
+    if isinstance(x, View):
+        _put_through(x, place, value, add)
+        return
+    parts = [a for a in (x, value, *(place.indices if place else ())) if isinstance(a, Tracer)]
+    tape = next((a.tape if a.tape.depth else current_tape() for a in parts if a.node), None)
+    if tape is None:
+        _put_plainly(x, place, value, add)
+        return
+    if x.node is None and x.value.flags.writeable and not is_sole_holder(x):
+        tape.refuse(
+            trace_error(
+                "A traced value was written into an array that other code holds as a plain array, "
+                "and that code would not see it.",
+                "Give that code a copy, as in `array.copy()`.",
+            )
+        )
+    if place is None:
+        new = traced(value, tape)
+        if not isinstance(new.value, np.ndarray) or new.value.strides != x.value.strides:
+            new.value, entries = _like(x.value), new.value
+            new.value[...] = entries
+    else:
+        base = x if x.node is not None else traced(x, tape)
+        new = place.write(base, value, add, donate=True)
+    _rebind(x, new)
+
+
+def _put_plainly(x: Tracer, place: Place | None, value: Array, add: bool) -> None:
+    if not x.value.flags.writeable or x.node is not None:  # the caller's array, or a saved one
+        x.value, x.node = x.value.copy(order="K"), None
+    if place is None:
+        x.value[...] = value_of(value)
+    else:
+        indices = map(value_of, place.indices)
+        place.writer.change(x.value, value_of(value), *indices, add=add, **place.params)
+    x.writes += 1
+
+
+def _rebind(x: Tracer, new: Tracer) -> None:
+    x.tape, x.node, x.value = new.tape, new.node, new.value
+    x.writes += 1
+
+
+def _put_through(x: View, place: Place | None, value: Array, add: bool) -> None:
+    if x.read_only:
+        raise ValueError("assignment destination is read-only")
+    if place is not None:
+        box = in_base(x, place.params["index"]) if place.writer is ops.update else None
+        if box is not None:
+            x._current = None
+            put(x.base, box_place(box), value, add)
+            return
+        value = place.write(x, value, add)
+    x._current = None
+    *before, last = x.steps
+    parent = View(x.base, tuple(before)) if before else x.base
+    if last.op is ops.reshape:
+        put(parent, None, ops.reshape_to(value, last.source))
+    elif last.op is ops.transpose:
+        put(parent, None, ops.transpose.transposed(value, last.source, **last.params))
+    elif last.op is ops.slice_:
+        put(parent, box_place(last.params["index"]), value)
+    else:
+        put(parent, points_place(last.indices), value)
+
+
+def fitted(value: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """`value` as an assignment converts it."""
+    have = shape_of(value)
+    if have != shape:
+        while len(have) > len(shape) and have[0] == 1:
+            have = have[1:]
+        pairs = zip(reversed(have), reversed(shape), strict=False)
+        if len(have) > len(shape) or any(n not in (1, wanted) for n, wanted in pairs):
+            raise ValueError(
+                f"could not broadcast input array from shape {shape_of(value)} into shape {shape}"
+            )
+        return ops.broadcast_to(ops.cast_to(ops.reshape_to(value, have), dtype), shape)
+    return ops.cast_to(value, dtype)
+
+
+def store(out: Any, result: Array, name: str) -> Any:
+    """Finish an operation that was given `out`, as `out=` and `+=` do."""
+    if not isinstance(out, Tracer):
+        if is_traced(result):
+            result.tape.refuse(
+                trace_error(
+                    f"The traced result of {name} was written into a plain array, by `out=` or by "
+                    "an operator such as `+=`, and that array cannot carry it.",
+                    "Write `a = a + b`, or make the array with np.zeros_like(x) from an argument.",
+                )
+            )
+        np.copyto(out, value_of(result))
+        return out
+    if not isinstance(out, View) and not isinstance(out.value, np.ndarray):
+        raise TypeError("return arrays must be of ArrayType")
+    if (dtype := dtype_of(result)) != out.dtype and not np.can_cast(dtype, out.dtype, "same_kind"):
+        raise TypeError(
+            f"Cannot cast {name} output from {dtype} to {out.dtype} with casting rule 'same_kind'"
+        )
+    if len(shape_of(result)) > out.ndim:
+        raise ValueError(f"output of shape {out.shape} cannot hold a result of {result.shape}")
+    put(out, None, fitted(result, out.shape, out.dtype))
+    return out
+
+
+def detached(x: Any) -> Any:
+    """The same value in a handle of its own, which later writes on either side leave alone."""
+    if not isinstance(x, Tracer):
+        return x
+    return Tracer(x.tape, x.node, x.value) if is_traced(x) else apply(ops.identity, (x,))

@@ -1,0 +1,236 @@
+"""What happens to values on their way into a traced function, and on their way out."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.autodiff.recording import Recording
+from glassgrad.capture.calling import call_traced
+from glassgrad.core import tree
+from glassgrad.core.node import Node
+from glassgrad.core.ownership import read_only
+from glassgrad.core.primitive import Array, Masked, dtype_of, float_dtype_of, shape_of
+from glassgrad.ops import masks
+from glassgrad.tracing import Tracer, concrete, detached, is_traced, node_of, operand, value_of
+
+F = TypeVar("F", bound=Callable[..., Any])
+Argnums = int | Sequence[int]
+
+_STRUCTURE = (str, bytes, bool, np.bool_, type(None), np.dtype, enum.Enum, slice, range)
+
+
+def named_after(f: Callable[..., Any], transformation: str) -> Callable[[F], F]:
+    """Give a transformed function f's signature and a name such as `grad(f)`."""
+    if not callable(f):
+        raise TypeError(
+            f"gg.{transformation} needs a function, not {type(f).__name__}. "
+            f"Write gg.{transformation}(f)(x), not gg.{transformation}(f(x))."
+        )
+
+    def rename(function: F) -> F:
+        functools.update_wrapper(function, f, assigned=("__doc__", "__module__"), updated=())
+        name = f"{transformation}({getattr(f, '__name__', type(f).__name__)})"
+        function.__name__ = function.__qualname__ = name
+        return function
+
+    return rename
+
+
+def protected(argument: Any) -> Any:
+    """An argument that is not differentiated, such that writes to its arrays stay in the trace."""
+    if tree.is_leaf(argument):
+        return _protected_leaf(argument)
+    leaves, structure = tree.flatten(argument)
+    handles = [_protected_leaf(leaf) for leaf in leaves]
+    unchanged = all(map(operator.is_, leaves, handles))
+    return argument if unchanged else tree.unflatten(structure, handles)
+
+
+def _protected_leaf(leaf: Any) -> Any:
+    if is_traced(leaf):
+        return detached(leaf)
+    leaf = concrete(leaf)
+    if type(leaf) in (np.ndarray, np.memmap) and leaf.dtype.kind in "fiub":
+        return Tracer(None, None, read_only(np.asarray(operand(leaf))))
+    return leaf
+
+
+def differentiable(leaf: Any) -> Array:
+    """A leaf as a private floating-point value."""
+    leaf = operand(leaf if is_traced(leaf) else concrete(leaf))
+    if dtype_of(leaf).kind != "f":
+        return leaf * 1.0 if type(value_of(leaf)) is int else ops.cast(leaf, dtype=np.dtype(float))
+    return leaf
+
+
+class Argument(NamedTuple):
+    """One differentiated argument."""
+
+    structure: tree.Structure
+    leaves: list[Any]
+
+
+class Trace(NamedTuple):
+    """One recorded call of a function."""
+
+    recording: Recording
+    #: The differentiated arguments. Their leaves line up with `recording.inputs`.
+    arguments: list[Argument]
+    output_structure: tree.Structure
+    #: The leaves of the result, as the caller should get them.
+    outputs: list[Array]
+    #: For each, its node, or None if it does not depend on the inputs.
+    output_nodes: list[Node | None]
+    aux: Any
+
+    @property
+    def value(self) -> Any:
+        return tree.unflatten(self.output_structure, self.outputs)
+
+    @property
+    def inputs(self) -> list[Any]:
+        return [leaf for argument in self.arguments for leaf in argument.leaves]
+
+    def per_argument(self, items: Sequence[Any]) -> tuple[Any, ...]:
+        """One item for each input, arranged as the arguments were."""
+        remaining = iter(items)
+        return tuple([tree.unflatten(argument.structure, remaining) for argument in self.arguments])
+
+
+def positions_of(argnums: Argnums, count: int) -> list[int]:
+    asked = list(argnums) if isinstance(argnums, Sequence) else [argnums]
+    for position in asked:
+        if not isinstance(position, (int, np.integer)):
+            raise TypeError(f"argnums takes positions such as 0 or (0, 1), not {position!r}.")
+        if not -count <= position < count:
+            raise TypeError(
+                f"argnums asks for positional argument {position}, but the call has {count}. "
+                "Pass the arguments to differentiate by position, not by keyword."
+            )
+    positions = [position % count for position in asked]
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"argnums names an argument twice: {argnums}.")
+    return positions
+
+
+def trace(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    positions: Sequence[int],
+    has_aux: bool = False,
+) -> Trace:
+    """Call f, recording how its result depends on the arguments at `positions`."""
+    args, arguments, aux = list(args), [], None
+    for position in positions:
+        leaves, structure = tree.flatten(args[position])
+        if structure is not None:
+            _check_differentiable(structure, position, bool(leaves))
+        arguments.append(Argument(structure, leaves))
+    recording = Recording()
+    inputs = [[differentiable(leaf) for leaf in argument.leaves] for argument in arguments]
+    with recording:
+        given = {}
+        for position, argument, values in zip(positions, arguments, inputs, strict=True):
+            tracers = map(functools.partial(_input, recording), argument.leaves, values)
+            given[position] = tree.unflatten(argument.structure, tracers)
+        args = [given[at] if at in given else protected(arg) for at, arg in enumerate(args)]
+        result = call_traced(f, args, {name: protected(arg) for name, arg in kwargs.items()})
+        if has_aux:
+            result, aux = _split_aux(result)
+        outputs, output_structure = tree.flatten(result)
+        _check_outputs(output_structure)
+        outputs = [operand(output) for output in outputs]
+        nodes = [node_of(x, recording.tape) if getattr(x, "node", None) else None for x in outputs]
+        outputs = [detached(output) for output in outputs]
+    output_nodes = [node if node in recording.wanted else None for node in nodes]
+    outputs = [exported(output) for output in outputs]
+    if has_aux:
+        aux = tree.map_leaves(lambda x: exported(x) if isinstance(x, Tracer) else x, aux)
+    return Trace(recording, arguments, output_structure, outputs, output_nodes, aux)
+
+
+def _input(recording: Recording, leaf: Any, value: Array) -> Any:
+    if isinstance(value, np.ndarray) and not recording.was_nested:
+        value = np.array(value)  # the caller's array could change before a rule reads it
+    tracer = recording.input(value)
+    # A mask among the parameters stays a mask, and its gradient is zero.
+    return _protected_leaf(leaf) if dtype_of(leaf).kind == "b" else tracer
+
+
+def _check_differentiable(structure: tree.Structure, position: int, has_leaves: bool) -> None:
+    for path, static in tree.paths(structure):
+        if static is None or static.is_declared:
+            continue
+        value = static.value
+        if (has_leaves or path) and (isinstance(value, _STRUCTURE) or callable(value)):
+            continue
+        raise TypeError(
+            f"Argument {position}{path} is a {type(value).__name__}, which cannot be "
+            "differentiated. Use arrays and numbers, alone or in tuples, lists, dicts and "
+            "dataclasses (np.asarray converts a pandas object), or choose another with argnums."
+        )
+
+
+def _check_outputs(structure: tree.Structure) -> None:
+    for path, static in tree.paths(structure):
+        if static is None or static.is_declared:
+            continue
+        if not path or not (isinstance(static.value, _STRUCTURE) or callable(static.value)):
+            hint = " Is a `return` missing?" if static.value is None else ""
+            raise TypeError(
+                f"The function's result{path} is a {type(static.value).__name__}. It must be arrays "
+                f"and numbers, alone or in tuples, lists, dicts and dataclasses.{hint}"
+            )
+
+
+def _split_aux(result: Any) -> tuple[Any, Any]:
+    if not isinstance(result, (tuple, list)) or len(result) != 2:
+        raise TypeError("With has_aux=True the function must return a pair: (value, extras).")
+    return result[0], result[1]
+
+
+def exported(value: Array) -> Array:
+    """A result that the caller owns: a plain array or scalar, unless an outer trace is open."""
+    if is_traced(value):
+        return detached(value)
+    value = value_of(value)
+    if isinstance(value, np.ndarray):
+        return np.array(value, order="C" if 0 in value.strides else "K")
+    return dtype_of(value).type(value) if type(value) in (float, int, bool) else value
+
+
+def derivative_like(
+    derivative: Masked | None, model: Array, taken: set[int] | None = None
+) -> Array:
+    """A derivative in the form of the value it belongs to.
+
+    `taken` holds the ids of arrays that someone else has. With it, a new array is not copied.
+    """
+    dtype = float_dtype_of(model)
+    value = np.zeros(shape_of(model), dtype) if derivative is None else masks.dense(derivative)
+    if not shape_of(model):
+        is_array = isinstance(value_of(model), np.ndarray)
+        return exported(ops.reshape(value, shape=()) if is_array else value[()])
+    if taken is None or type(value) is not np.ndarray or id(value) in taken:
+        return exported(value)
+    taken.add(id(value))
+    return value if value.base is None and value.flags.writeable else exported(value)
+
+
+def seed_like(seed: Any, model: Array, what: str) -> Masked:
+    """A tangent or cotangent that the user gave for `model`."""
+    seed = operand(seed if is_traced(seed) else concrete(seed))
+    if shape_of(seed) != shape_of(model):
+        raise ValueError(
+            f"The {what} has shape {shape_of(seed)}, but its value has shape {shape_of(model)}."
+        )
+    dtype = float_dtype_of(model)
+    return read_only(ops.cast(seed, dtype=dtype)), None

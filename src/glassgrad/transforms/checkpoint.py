@@ -1,0 +1,31 @@
+"""`checkpoint`: trade time for memory in the backward sweep."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from glassgrad.autodiff.replay import forget
+from glassgrad.capture.calling import call_traced
+from glassgrad.tracing import Segment, current_tape
+from glassgrad.transforms.boundary import named_after
+
+
+def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
+    """The same function, whose intermediate values are computed again instead of being kept.
+
+    The backward sweep replays the recorded operations, never f, so f's side effects happen once.
+    """
+
+    @named_after(f, "checkpoint")
+    def checkpointed(*args: Any, **kwargs: Any) -> Any:
+        tape = current_tape()
+        if tape is None:
+            return f(*args, **kwargs)
+        with Segment(tape) as segment:
+            result = call_traced(f, args, kwargs)
+        if not any(outer.keep_values for outer in tape.segments):
+            forget(segment)
+        return result
+
+    return checkpointed

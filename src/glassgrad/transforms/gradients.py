@@ -1,0 +1,128 @@
+"""Gradients, and the products of a Jacobian with one vector."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from glassgrad import ops
+from glassgrad.autodiff.backward import backward
+from glassgrad.autodiff.forward import forward
+from glassgrad.core import tree
+from glassgrad.core.node import Node
+from glassgrad.core.primitive import Masked, shape_of
+from glassgrad.tracing import is_traced
+from glassgrad.transforms.boundary import (
+    Argnums,
+    Trace,
+    derivative_like,
+    named_after,
+    positions_of,
+    seed_like,
+    trace,
+)
+
+
+def value_and_grad(
+    f: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False
+) -> Callable[..., Any]:
+    """Like `grad`, but the function returns `(value, gradient)`.
+
+    With `has_aux` it returns `((value, extras), gradient)`.
+    """
+
+    @named_after(f, "value_and_grad")
+    def value_and_gradient(*args: Any, **kwargs: Any) -> Any:
+        call = trace(f, args, kwargs, positions_of(argnums, len(args)), has_aux)
+        gradients = _gradients(call, unit_seed(call), last_use=True)
+        gradient = gradients if isinstance(argnums, Sequence) else gradients[0]
+        return ((call.value, call.aux) if has_aux else call.value), gradient
+
+    return value_and_gradient
+
+
+def grad(
+    f: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False
+) -> Callable[..., Any]:
+    """A function that gives the gradient of f, which must return one number.
+
+    `argnums` is the position of the argument to differentiate, or a tuple of positions for a
+    tuple of gradients. A gradient has its argument's structure, shapes and dtypes. With `has_aux`,
+    f returns `(value, extras)` and this function returns `(gradient, extras)`.
+    """
+
+    @named_after(f, "grad")
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        value, result = both(*args, **kwargs)
+        return (result, value[1]) if has_aux else result
+
+    both = value_and_grad(f, argnums, has_aux=has_aux)
+    return gradient
+
+
+def unit_seed(call: Trace) -> list[tuple[Node, Masked]]:
+    """The start of backpropagation: the gradient of the result with respect to itself is 1."""
+    if call.output_structure is not None:
+        raise TypeError(
+            f"A gradient needs one number, but the function returned a {type(call.value).__name__}. "
+            "Use has_aux=True if it returns (value, extras)."
+        )
+    if math.prod(shape := shape_of(call.outputs[0])) != 1:
+        raise TypeError(
+            f"A gradient needs one number, but the function returned an array of shape {shape}. "
+            "Sum it, use gg.jacobian for all its derivatives, or gg.vmap(gg.grad(f)) for a slope "
+            "at each entry."
+        )
+    node = call.output_nodes[0]
+    return [(node, (ops.broadcast_to(node.dtype.type(1), shape), None))] if node else []
+
+
+def _gradients(
+    call: Trace, seeds: list[tuple[Node, Masked]], last_use: bool = False
+) -> tuple[Any, ...]:
+    gradients = backward(call.recording, seeds, last_use=last_use)
+    taken: set[int] | None = set() if last_use else None
+    pairs = zip(gradients, call.inputs, strict=True)
+    return call.per_argument([derivative_like(g, x, taken) for g, x in pairs])
+
+
+def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+    """`(f(*primals), pullback)`. The pullback takes a gradient for the result, and returns a
+    tuple with one for each argument. It can be called any number of times."""
+    call = trace(f, primals, {}, range(len(primals)))
+
+    def pullback(cotangent: Any) -> tuple[Any, ...]:
+        given = tree.leaves_like(call.output_structure, cotangent, "The cotangent")
+        seeds = [seed_like(g, x, "cotangent") for g, x in zip(given, call.outputs, strict=True)]
+        pairs = zip(call.output_nodes, seeds, strict=True)
+        return _gradients(call, [(node, seed) for node, seed in pairs if node])
+
+    return call.value, pullback
+
+
+def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """`f(*primals)`, and its rate of change as the arguments move along `tangents`."""
+    if not (isinstance(primals, (tuple, list)) and isinstance(tangents, (tuple, list))):
+        raise TypeError("jvp takes tuples with one item for each argument: gg.jvp(f, (x,), (v,)).")
+    given = tree.leaves_like(tree.flatten(tuple(primals))[1], tangents, "The tuple of tangents")
+    call = trace(f, primals, {}, range(len(primals)))
+    seeds = [seed_like(t, x, "tangent") for t, x in zip(given, call.inputs, strict=True)]
+    results = forward(call.recording, seeds, call.output_nodes)
+    derivatives = map(derivative_like, results, call.outputs)
+    return call.value, tree.unflatten(call.output_structure, derivatives)
+
+
+def hvp(f: Callable[..., Any]) -> Callable[..., Any]:
+    """A function `(x, v, *args)` that gives f's Hessian at x times v, as SciPy's `hessp` asks."""
+
+    @named_after(f, "hvp")
+    def product(x: Any, v: Any, *args: Any, **kwargs: Any) -> Any:
+        return jvp(lambda x: grad(f)(x, *args, **kwargs), (x,), (v,))[1]
+
+    return product
+
+
+def stop_gradient(x: Any) -> Any:
+    """The same values, which every derivative treats as constants."""
+    return tree.map_leaves(lambda leaf: ops.stop_gradient(leaf) if is_traced(leaf) else leaf, x)

@@ -1,0 +1,133 @@
+"""Whole Jacobians and Hessians: one sweep for each row or column, batched when there are many."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.autodiff.backward import backward
+from glassgrad.autodiff.forward import forward
+from glassgrad.core import tree
+from glassgrad.core.node import Node
+from glassgrad.core.primitive import REGISTRY, Array, Masked, float_dtype_of, shape_of
+from glassgrad.ops import masks
+from glassgrad.ops.structure import stack, zeros
+from glassgrad.transforms.boundary import Argnums, Trace, exported, named_after, positions_of, trace
+from glassgrad.transforms.vmap import vmap
+
+# Up to this many sweeps run one by one. Each then skips whatever its entry does not reach.
+_FEW = 9
+# A batch of sweeps is split so that no intermediate array has more entries than this.
+_LARGEST = 1 << 23
+
+Sweep = Callable[[Masked], list[Masked | None]]
+
+
+def jacobian(
+    f: Callable[..., Any],
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    mode: Literal["auto", "forward", "reverse"] = "auto",
+) -> Callable[..., Any]:
+    """A function that gives every derivative of f, with shape `result.shape + argument.shape`.
+
+    For trees, each leaf of the result holds a tree like the argument. Forward mode takes one sweep
+    for each input entry and reverse mode one for each output entry; "auto" picks the fewer.
+    """
+    if mode not in ("auto", "forward", "reverse"):
+        raise ValueError(f'mode must be "auto", "forward" or "reverse", not {mode!r}.')
+
+    @named_after(f, "jacobian")
+    def derivatives(*args: Any, **kwargs: Any) -> Any:
+        call = trace(f, args, kwargs, positions_of(argnums, len(args)), has_aux)
+        goes_forward = mode == "forward" or (mode == "auto" and _forward_is_better(call))
+        rows = [
+            call.per_argument([exported(block[()]) for block in row])
+            for row in (_by_columns(call) if goes_forward else _by_rows(call))
+        ]
+        rows = rows if isinstance(argnums, Sequence) else [row[0] for row in rows]
+        result = tree.unflatten(call.output_structure, rows)
+        return (result, call.aux) if has_aux else result
+
+    return derivatives
+
+
+def hessian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
+    """A function that gives f's second derivatives, as SciPy's `hess` asks."""
+    return named_after(f, "hessian")(jacobian(jacobian(f, argnums, mode="reverse"), argnums))
+
+
+def _entries(values: Sequence[Any]) -> int:
+    return sum(math.prod(shape_of(value)) for value in values)
+
+
+def _forward_is_better(call: Trace) -> bool:
+    return _entries(call.inputs) <= _entries(call.outputs) and not _has_users_rule(call)
+
+
+def _has_users_rule(call: Trace) -> bool:
+    """Forward mode and batching trace backward rules, which may not work on one of the user's."""
+    return any(REGISTRY.get(op.name) is not op for op in {node.op for node in call.recording.nodes})
+
+
+def _by_columns(call: Trace) -> list[list[Array]]:
+    inputs = call.recording.inputs
+    blocks: list[list[Array]] = [[] for _ in call.outputs]
+    for source in inputs:
+
+        def sweep(seed: Masked, source: Node = source) -> list[Masked | None]:
+            seeds = [seed if node is source else None for node in inputs]
+            return forward(call.recording, seeds, call.output_nodes)
+
+        stacks = _sweep_each_entry(call, sweep, source, call.outputs)
+        for row, output, columns in zip(blocks, call.outputs, stacks, strict=True):
+            moved = ops.transpose_to(columns, [*range(1, columns.ndim), 0])
+            block = ops.reshape_to(moved, (*shape_of(output), *source.shape))
+            row.append(ops.cast_to(block, source.dtype))
+    return blocks
+
+
+def _by_rows(call: Trace) -> list[list[Array]]:
+    inputs, blocks = call.recording.inputs, []
+    for output, node in zip(call.outputs, call.output_nodes, strict=True):
+        shapes = [(*shape_of(output), *source.shape) for source in inputs]
+        if node is None:
+            blocks.append([np.zeros(s, x.dtype) for s, x in zip(shapes, inputs, strict=True)])
+            continue
+
+        def sweep(seed: Masked, node: Node = node) -> list[Masked | None]:
+            return backward(call.recording, [(node, seed)])
+
+        stacks = _sweep_each_entry(call, sweep, node, inputs)
+        blocks.append(list(map(ops.reshape_to, stacks, shapes)))
+    return blocks
+
+
+def _sweep_each_entry(call: Trace, sweep: Sweep, start: Node, ends: Sequence[Any]) -> list[Array]:
+    """For each of `ends`, its derivatives stacked along a new first axis."""
+
+    def one(chosen: Array) -> list[Array]:
+        # The other entries are masked, not just zero, so their infinite slopes stay out.
+        chosen = ops.reshape_to(chosen, start.shape)[()]
+        results = sweep((ops.cast(chosen, dtype=start.dtype), chosen))
+        return [
+            zeros(shape_of(end), float_dtype_of(end)) if result is None else masks.dense(result)
+            for result, end in zip(results, ends, strict=True)
+        ]
+
+    count = math.prod(start.shape)
+    entries = np.arange(count)
+    if count == 0:
+        return [np.zeros((0, *shape_of(end)), float_dtype_of(end)) for end in ends]
+    if count <= _FEW or _has_users_rule(call):
+        return [stack(parts) for parts in zip(*[one(entries == i) for i in entries], strict=True)]
+    largest = max([math.prod(node.shape) for node in call.recording.wanted])
+    step = max(1, _LARGEST // largest)
+    batched = vmap(lambda entry: one(entries == entry))
+    chunks = [batched(entries[first : first + step]) for first in range(0, count, step)]
+    return [ops.concatenate(*parts, axis=0) for parts in zip(*chunks, strict=True)]

@@ -1,0 +1,1 @@
+"""The parts of `gg.jit`. docs/runtime.md has the map."""
