@@ -1,4 +1,4 @@
-"""The error that a trace raises when it cannot follow the user's code."""
+"""The errors that users see: code that a trace cannot follow, and input that cannot be used."""
 
 from __future__ import annotations
 
@@ -24,3 +24,7 @@ def complex_error() -> TraceError:
         "Complex values are not supported.",
         "Keep the real and imaginary parts in two real arrays.",
     )
+
+
+class InputError(ValueError):
+    """A file or option that the user gave cannot be used. The message names the cause and fix."""

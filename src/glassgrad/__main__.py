@@ -1,0 +1,5 @@
+"""`python -m glassgrad`."""
+
+from glassgrad.cli import main
+
+main()
