@@ -1,10 +1,17 @@
 """Gradients of plain NumPy code, compiled to native code and explained step by step."""
 
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from glassgrad.core.errors import TraceError
 from glassgrad.transforms.checkpoint import checkpoint
 from glassgrad.transforms.gradients import grad, hvp, jvp, stop_gradient, value_and_grad, vjp
 from glassgrad.transforms.jacobians import hessian, jacobian
 from glassgrad.transforms.vmap import vmap
+
+if TYPE_CHECKING:
+    from glassgrad import nn
 
 __all__ = [
     "TraceError",
@@ -14,8 +21,16 @@ __all__ = [
     "hvp",
     "jacobian",
     "jvp",
+    "nn",
     "stop_gradient",
     "value_and_grad",
     "vjp",
     "vmap",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`gg.nn`, `gg.optim` and `gg.mpi` load on first use, which keeps this import quick."""
+    if name in ("mpi", "nn", "optim"):
+        return importlib.import_module(f"glassgrad.{name}")
+    raise AttributeError(f"module 'glassgrad' has no attribute {name!r}")
