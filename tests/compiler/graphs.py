@@ -14,11 +14,25 @@ from glassgrad.core.primitive import REGISTRY
 SHORT = (1, 2, 2, 3, 3, 4, 5, 8, 9, 17, 33)
 LONG = (1, 3, 10, 25, 64, 130, 700, 5000)
 DTYPES = ("f8", "f8", "f8", "f4", "f4", "i8", "i4", "u1", "?")
-UNARY = "negative absolute square sign floor isnan logical_not invert".split()
-BINARY = (
-    "add add add subtract multiply multiply maximum minimum fmax less equal greater_equal "
-    "logical_and logical_xor bitwise_or remainder"
-).split()
+UNARY = ["negative", "absolute", "square", "sign", "floor", "isnan", "logical_not", "invert"]
+BINARY = [
+    "add",
+    "add",
+    "add",
+    "subtract",
+    "multiply",
+    "multiply",
+    "maximum",
+    "minimum",
+    "fmax",
+    "less",
+    "equal",
+    "greater_equal",
+    "logical_and",
+    "logical_xor",
+    "bitwise_or",
+    "remainder",
+]
 
 
 class RandomGraph:

@@ -99,9 +99,11 @@ class Inlining:
             if operand.op in _MOVES:
                 if operand.step != term.step:
                     self._used_later.add(operand)
-            elif not operand.shape and (term.shape or operand.step != term.step):
-                self.stored.add(operand)
-            elif operand.step == term.step - 1 or (passes_on and term in self._used_later):
+            elif (
+                (not operand.shape and (term.shape or operand.step != term.step))
+                or operand.step == term.step - 1
+                or (passes_on and term in self._used_later)
+            ):
                 self.stored.add(operand)
             elif operand.step != term.step:
                 self._used_later.add(operand)
