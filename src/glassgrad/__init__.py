@@ -8,6 +8,7 @@ from glassgrad.core.errors import TraceError
 from glassgrad.transforms.checkpoint import checkpoint
 from glassgrad.transforms.gradients import grad, hvp, jvp, stop_gradient, value_and_grad, vjp
 from glassgrad.transforms.jacobians import hessian, jacobian
+from glassgrad.transforms.jit import jit
 from glassgrad.transforms.vmap import vmap
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ __all__ = [
     "hessian",
     "hvp",
     "jacobian",
+    "jit",
     "jvp",
     "nn",
     "stop_gradient",

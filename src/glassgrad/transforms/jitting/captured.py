@@ -57,6 +57,7 @@ _ONLY_WRITES = {"append", "appendleft", "extend", "add", "insert", "update", "cl
 _NOT_CONTENTS = {"shape", "ndim", "size", "dtype"}
 # With one of these, code can read attributes whose names it does not spell out.
 _REFLECTION = {"getattr", "hasattr", "vars", "__dict__", "attrgetter", "methodcaller", "copy"}
+_NO_BEARING = {"__repr__", "__str__", "__hash__", "__setattr__", "__delattr__", "__del__"}
 _UNBOUND = object()
 
 
@@ -191,7 +192,7 @@ class Captured:
         seen = set()
         for owner in (found.value if is_class else type(found.value)).__mro__:
             for name, member in vars(owner).items() if self._author(owner) is Author.USER else ():
-                is_special = name.startswith("__") and name not in ("__repr__", "__str__")
+                is_special = name.startswith("__") and name not in _NO_BEARING
                 if not is_class and name in ("__init__", "__post_init__"):
                     continue
                 if isinstance(member, FunctionType) and (is_special or name in seen):

@@ -17,6 +17,7 @@ No text of the user's enters the source, except attribute names that are identif
 
 from __future__ import annotations
 
+import copy
 import keyword
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -37,11 +38,12 @@ _MOST_CHECKS_INLINE = 100
 
 
 class Writer:
-    """Call `unpack`, then `require` and `argument` as needed, and then `finish`."""
+    """Call `unpack`, `argument` for each leaf and `call`, and then take the `function`."""
 
     def __init__(self) -> None:
         self._namespace: dict[str, Any] = {**HELPERS, "MISS": MISS, "FAILURES": FAILURES}
         self._lines: list[str] = []
+        self._ending: list[str] = []
         self._count = 0
 
     def constant(self, value: Any) -> str:
@@ -100,7 +102,7 @@ class Writer:
         is_plain = key.isidentifier() and not keyword.iskeyword(key)
         return f"{name}.{key}" if is_plain else f"getattr({name}, {self.constant(key)})"
 
-    def argument(self, name: str, example: Any, is_transposed: bool = False) -> str:
+    def argument(self, name: str, example: Any, is_transposed: bool) -> str:
         """What to pass for a leaf. Native code checks those that it reads directly."""
         if not isinstance(example, np.ndarray) or is_direct(example):
             return name
@@ -109,37 +111,45 @@ class Writer:
         self._demand(f"{name}.strides == {strides}")
         return f"{name}.T" if is_transposed else f"{self.constant(made_direct)}({name})"
 
-    def require(self, checks: Sequence[Check]) -> None:
-        for check in checks[:_MOST_CHECKS_INLINE]:
-            self._demand(check.template.format(*map(self.constant, check.operands)))
-        if rest := checks[_MOST_CHECKS_INLINE:]:
-            self._demand(f"all(map({self.constant(Check.holds)}, {self.constant(rest)}))")
-
     # Results
 
-    def finish(
+    def call(
         self,
         native: Callable[..., Any],
         arguments: Sequence[str],
         results: Sequence[str],
         structure: Structure,
-    ) -> FastPath:
-        """Each of `results` makes one leaf from `{}`, the native code's next result."""
-        names = [self._variable() for _ in results]
-        leaves = map(str.format, results, names)
+    ) -> None:
+        """Each of `results` is a leaf's expression, where `{}` is the next native result."""
+        names = [self._variable() if "{}" in result else "" for result in results]
+        self._ending = [
+            f"results = {self.constant(native)}({', '.join(arguments)})",
+            "if type(results) is not tuple: return MISS",
+            f"[{', '.join(filter(None, names))}] = results",
+            "hits += 1",
+            f"return {self._build(structure, map(str.format, results, names))}",
+        ]
+
+    def function(self, checks: Sequence[Check]) -> FastPath:
+        """The finished function, which first makes these checks."""
+        writer = copy.copy(self)
+        writer._namespace, writer._lines = dict(self._namespace), list(self._lines)
+        for check in checks[:_MOST_CHECKS_INLINE]:
+            writer._demand(check.template.format(*map(writer.constant, check.operands)))
+        if rest := checks[_MOST_CHECKS_INLINE:]:
+            writer._demand(f"all(map({writer.constant(Check.holds)}, {writer.constant(rest)}))")
         source = [
             "def call(args, kwargs):",
+            "    global hits",
             "    try:",
-            *(f"        {line}" for line in self._lines),
+            *(f"        {line}" for line in writer._lines),
             "    except FAILURES: return MISS",
-            f"    results = {self.constant(native)}({', '.join(arguments)})",
-            "    if type(results) is not tuple: return MISS",
-            f"    [{', '.join(names)}] = results",
-            f"    return {self._build(structure, leaves)}",
+            *(f"    {line}" for line in self._ending),
         ]
-        exec(compile("\n".join(source), __file__ + " (generated)", "exec"), self._namespace)
+        namespace = writer._namespace | {"hits": 0}
+        exec(compile("\n".join(source), f"{__file__} (generated)", "exec"), namespace)
         # Left in its own globals, the function would hold its machine code until a collection.
-        return self._namespace.pop("call")
+        return namespace.pop("call")
 
     def _build(self, structure: Structure, leaves: Iterator[str]) -> str:
         if structure is None:
@@ -165,6 +175,11 @@ class Writer:
             return f"{self.constant(_instance)}({self.constant(kind)}, {{{pairs}}})"
         shallow = structure._replace(children=(None,) * len(items))
         return f"{self.constant(unflatten)}({self.constant(shallow)}, ({listed}))"
+
+
+def hits(fast_path: FastPath) -> int:
+    """How many calls it has served."""
+    return fast_path.__globals__["hits"]
 
 
 def _instance(kind: type, attributes: dict[str, Any]) -> Any:

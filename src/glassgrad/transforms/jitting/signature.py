@@ -2,17 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from glassgrad.core.tree import Static, Structure
+from glassgrad.core.errors import complex_error
+from glassgrad.core.primitive import dtype_of
+from glassgrad.core.tree import Static, Structure, flatten, leaf_paths, unflatten
+from glassgrad.tracing import Tracer, concrete, operand
 from glassgrad.transforms.jitting.checks import value_key
 
 
-def signature_of(structure: Structure, leaves: Sequence[Any]) -> Hashable:
-    return _structure_key(structure), tuple(map(_leaf_key, leaves))
+class Call(NamedTuple):
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    structure: Structure  # of `(args, kwargs)`
+    leaves: list[Any]
+    #: Tracers left over from finished traces have been replaced by their values.
+    was_converted: bool
+
+    @classmethod
+    def of(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        leaves, structure = flatten((args, kwargs))
+        has_tracers = any(isinstance(leaf, Tracer) for leaf in leaves)
+        if has_tracers:
+            leaves = [concrete(leaf) for leaf in leaves]
+            return cls.of(*unflatten(structure, leaves))._replace(was_converted=True)
+        for position, leaf in enumerate(leaves):
+            if dtype_of(leaf).kind not in "fiub":
+                raise _not_real(leaf, leaf_paths(structure)[position])
+        return cls(args, kwargs, structure, leaves, False)
+
+    def signature(self) -> Hashable:
+        return _structure_key(self.structure), tuple(map(_leaf_key, self.leaves))
+
+    def fits_machine_numbers(self) -> bool:
+        return all(-(2**63) <= leaf < 2**63 for leaf in self.leaves if type(leaf) is int)
+
+
+def _not_real(leaf: Any, path: str) -> TypeError:
+    if dtype_of(leaf).kind == "c":
+        return complex_error()
+    name = path[4:].replace("]", "", 1)  # The path starts with [0] or [1], for args or kwargs.
+    return TypeError(
+        f"Argument {name} has dtype {dtype_of(leaf)}, but gg.jit takes only real numbers in "
+        "arrays. Convert it with .astype(float), or pass text as a tuple of strings."
+    )
 
 
 def _structure_key(structure: Structure) -> Hashable:
@@ -39,6 +75,10 @@ def is_direct(array: np.ndarray) -> bool:
     )
 
 
+def is_fortran(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray) and not is_direct(leaf) and is_direct(leaf.T)
+
+
 def made_direct(array: np.ndarray) -> np.ndarray:
     return np.require(np.asarray(array), array.dtype.newbyteorder("="), ("C", "A"))
 
@@ -47,6 +87,7 @@ def private_copy(leaf: Any) -> Any:
     """A copy with the same strides, so that the same operations give views of it."""
     if not isinstance(leaf, np.ndarray):
         return leaf
+    leaf = operand(leaf)
     if leaf.flags.forc or 0 in leaf.strides:
         return np.array(leaf, order="K")
     reaches = [stride * (n - 1) for stride, n in zip(leaf.strides, leaf.shape, strict=True)]

@@ -1,0 +1,156 @@
+"""Traces one call for the compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.capture.calling import call_traced
+from glassgrad.core import tree
+from glassgrad.core.errors import trace_error
+from glassgrad.core.node import NO_PARAMS, Graph, Node
+from glassgrad.core.ownership import owner_of
+from glassgrad.tracing import Tape, Tracer, node_of, operand, value_of
+from glassgrad.transforms.jitting.captured import Captured
+from glassgrad.transforms.jitting.checks import Check
+from glassgrad.transforms.jitting.hidden import add_hidden_inputs, reversal
+from glassgrad.transforms.jitting.randomness import draw_error
+from glassgrad.transforms.jitting.signature import Call, is_fortran
+
+#: Compiling needs several times the memory of the tape itself.
+MAX_OPERATIONS = 3_000_000
+
+
+class Recording(NamedTuple):
+    graph: Graph
+    #: The arrays for the graph's last inputs, which follow those for the arguments.
+    hidden: list[np.ndarray]
+    checks: list[Check]
+    structure: tree.Structure
+    #: The result's leaves as they were in this call.
+    values: list[Any]
+    #: Which of them are outputs of the graph. The others are numbers that never change.
+    is_output: list[bool]
+    #: Equal for two traces that did the same, whatever their inputs held. Made only if needed.
+    fingerprint: int | None
+
+    def follows(self, check: Check) -> bool:
+        """Whether the check is on the contents of an array that every call reads."""
+        return check.array is not None and any(
+            owner_of(check.array) is owner_of(array) for array in self.hidden
+        )
+
+
+def record(f: Callable[..., Any], call: Call) -> Recording:
+    captured = _find_captured(f, call)
+    checks = captured.search()
+    may_draw = captured.draws.may_make_generator
+    recording = _trace(f, call, checks, may_draw)
+    captured.draws.refuse_any()
+    is_repeatable = may_draw and all(check.holds() for check in checks)
+    if is_repeatable and _trace(f, call, checks, True).fingerprint != recording.fingerprint:
+        raise draw_error("drew random numbers from a generator without a seed")
+    return recording
+
+
+def _find_captured(f: Callable[..., Any], call: Call) -> Captured:
+    captured, name = Captured(), getattr(f, "__name__", "f")
+    statics = list(_static_parts(call.structure))
+    if isinstance(f, FunctionType) and call.args and any(x is call.args[0] for x in statics):
+        # As a method's `self`, the first argument is checked for just what is read from it.
+        receiver = call.args[0]
+        f = f if receiver is None else MethodType(f, receiver)
+        statics.pop(next(n for n, static in enumerate(statics) if static is receiver))
+    captured.add(f, name)
+    for static in statics:
+        captured.add(static, getattr(static, "__name__", type(static).__name__))
+    return captured
+
+
+def _static_parts(structure: tree.Structure) -> Iterator[Any]:
+    """Static values, and the classes of containers: their methods may read captured values."""
+    if isinstance(structure, tree.Static):
+        yield structure.value
+    elif structure is not None:
+        yield structure.type
+        for child in structure.children:
+            yield from _static_parts(child)
+
+
+def _trace(f: Callable[..., Any], call: Call, checks: list[Check], may_draw: bool) -> Recording:
+    with Tape() as tape:
+        tape.compiling, tape.limit = True, min(tape.limit, MAX_OPERATIONS)
+        inputs, tracers = [], []
+        for leaf in call.leaves:
+            node, tracer = _input(tape, leaf)
+            inputs.append(node)
+            tracers.append(tracer)
+        args, kwargs = tree.unflatten(call.structure, tracers)
+        leaves, structure = tree.flatten(call_traced(f, args, kwargs))
+        _refuse_tracers_outside_leaves(structure, call)
+        leaves = [operand(leaf) for leaf in leaves]
+        is_output = [isinstance(leaf, (Tracer, np.ndarray)) for leaf in leaves]
+        outputs = [node_of(x, tape) for x, is_out in zip(leaves, is_output, strict=True) if is_out]
+        values = [value_of(leaf) for leaf in leaves]
+        graph = tape.graph(inputs, outputs)
+        hidden = add_hidden_inputs(graph, tape.captured, _untouched_owners(checks))
+    fingerprint = _fingerprint(graph) if hidden or may_draw else None
+    return Recording(graph, hidden, checks, structure, values, is_output, fingerprint)
+
+
+def _input(tape: Tape, leaf: Any) -> tuple[Node, Tracer]:
+    value = operand(leaf)
+    if not is_fortran(leaf):
+        node = tape.input(value)
+        return node, Tracer(tape, node, value)
+    # Its transpose is in C order, so native code can read it without a copy.
+    node, (op, params, _) = tape.input(value.T), reversal(value.shape)
+    return node, Tracer(tape, tape.record(op, (node,), params, (value.T,), value), value)
+
+
+def _untouched_owners(checks: Sequence[Check]) -> set[int]:
+    """The ids of the captured arrays' owners, less those that the function wrote to."""
+    arrays = [(id(owner_of(check.array)), check) for check in checks if check.array is not None]
+    return {owner for owner, _ in arrays} - {owner for owner, check in arrays if not check.holds()}
+
+
+def _refuse_tracers_outside_leaves(structure: tree.Structure, call: Call) -> None:
+    """Every call returns the same static parts, so they may hold nothing that was computed."""
+    given = {id(static) for static in _static_parts(call.structure)}
+    for path, static in tree.paths(structure):
+        if static is not None and id(static.value) not in given:
+            inside = Captured()
+            inside.add(static.value, f"result{path}")
+            inside.search(everything=True)
+            if inside.has_tracers:
+                raise trace_error(
+                    f"The result{path} of a compiled function is a {type(static.value).__name__} "
+                    "that holds computed values, which later calls could not fill in.",
+                    "Return arrays and numbers, alone or in tuples, lists, dicts and dataclasses.",
+                )
+
+
+def _fingerprint(graph: Graph) -> int:
+    keys = {node: hash((position, node.shape)) for position, node in enumerate(graph.inputs)}
+
+    def key(node: Node) -> int:
+        return hash(_plain(node.value)) if node.op is ops.constant else keys[node]
+
+    for node in graph.nodes:
+        params = None if node.params is NO_PARAMS else _plain(tuple(node.params.values()))
+        keys[node] = hash((node.op.name, node.shape, params, *map(key, node.inputs)))
+    return hash((*keys.values(), *map(key, graph.outputs)))
+
+
+def _plain(value: Any) -> Any:
+    """Something hashable that differs when the value does. `hash(-1)` is `hash(-2)`, hence text."""
+    if isinstance(value, np.ndarray):
+        return value.shape, value.tobytes()
+    if isinstance(value, (tuple, list)):
+        return tuple(map(_plain, value))
+    is_number = isinstance(value, (int, float, np.generic, slice, str))
+    return repr(value) if is_number else type(value)
