@@ -15,6 +15,10 @@ from glassgrad.core.node import Shape
 
 #: How many writes a read looks back through. A limit keeps fill loops linear.
 LOOK_BACK = 8
+#: From this many elements on, a patch may have borders on two axes.
+LARGE_GRID = 4096
+#: A box that keeps changing its size, such as `x[:i]`, is written in place after this many sizes.
+PATCH_SHAPES = 6
 #: A product of fewer multiplications is a plain loop, which fuses with its neighbours.
 SMALL_PRODUCT = 128
 
@@ -53,14 +57,23 @@ def write(terms: Terms, base: Term, value: Term, box: Window, add: bool) -> Term
     """A write to most of an array is one more elementwise step. A smaller one is done in place."""
     if value.size == 0:
         return base
-    if box.moves == windows.whole(len(base.shape)).moves and 2 * value.size >= base.size:
-        partial = [axis for axis, n in enumerate(base.shape) if value.shape[axis] != n]
-        if not partial:
-            return elementwise(terms, adding(base.dtype), base.dtype, base, value) if add else value
-        if len(partial) == 1:
-            detail = (partial[0], box.starts[partial[0]], add)
-            return terms.make("patch", (base, value), detail, base.shape, base.dtype)
+    is_box = box.moves == windows.whole(len(base.shape)).moves
+    if is_box and value.shape == base.shape:
+        return elementwise(terms, adding(base.dtype), base.dtype, base, value) if add else value
+    if is_box and _suits_a_patch(terms, base, value):
+        return terms.make("patch", (base, value), (box.starts, add), base.shape, base.dtype)
     return terms.make("update", (base, value), (box, add), base.shape, base.dtype)
+
+
+def _suits_a_patch(terms: Terms, base: Term, value: Term) -> bool:
+    """A patch saves passes over memory, but each of its borders costs compile time."""
+    partial_axes = sum(a != b for a, b in zip(base.shape, value.shape, strict=True))
+    if 2 * value.size < base.size or partial_axes > (2 if base.size >= LARGE_GRID else 1):
+        return False
+    known = terms.patched.setdefault(base.shape, set())
+    if len(known) < PATCH_SHAPES:
+        known.add(value.shape)
+    return value.shape in known
 
 
 def adding(dtype: DType) -> str:
@@ -127,8 +140,26 @@ def matmul(terms: Terms, a: Term, a_shape: Shape, b: Term, b_shape: Shape) -> Te
     else:
         a = terms.reshape(terms.broadcast(a, a_shape, (*batch, m, k)), (count, m, k))
         b = terms.reshape(terms.broadcast(b, b_shape, (*batch, k, n)), (count, k, n))
-    product = terms.make("product", (a, b), None, (*a.shape[:-1], n), a.dtype)
+    operands = (_select_then_transpose(terms, a), _select_then_transpose(terms, b))
+    product = terms.make("product", operands, None, (*a.shape[:-1], n), a.dtype)
     return terms.reshape(product, shape)
+
+
+def _select_then_transpose(terms: Terms, x: Term) -> Term:
+    """`where(mask, w.T, 0)`, the operand of a masked derivative, as `where(mask.T, w, 0).T`.
+
+    A product reads a transpose for free, but storing one takes many times as long as a copy.
+    """
+    if x.op != "where" or (source := x.inputs[1]).op != "view":
+        return x
+    down, across = source.detail.in_memory(source.inputs[0].shape)[1][-2:]
+    if down != 1 or across in (0, 1):
+        return x
+    *stack, rows, columns = range(len(x.shape))
+    swap = windows.transposing(x.shape, (*stack, columns, rows))
+    shape = (*x.shape[:-2], x.shape[-1], x.shape[-2])
+    inputs = [terms.view(each, swap, shape) if each.shape else each for each in x.inputs]
+    return terms.view(elementwise(terms, "where", x.dtype, *inputs), swap, x.shape)
 
 
 def _multiply_and_sum(
