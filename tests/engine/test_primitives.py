@@ -81,10 +81,10 @@ def test_against_finite_differences(name):
             return np.sum(w * np.sin(case(x)))  # the sine gives linear ones a second derivative
 
         def reverse(f, v):
-            return lambda x: np.sum(gg.grad(f)(x) * v)
+            return lambda at: np.sum(gg.grad(f)(at) * v)
 
         def forward(f, v):
-            return lambda x: gg.jvp(f, (x,), (v,))[1]
+            return lambda at: gg.jvp(f, (at,), (v,))[1]
 
         close = {"rtol": 1e-6, "atol": 1e-7}
         for inner in (reverse, forward):

@@ -130,6 +130,10 @@ def test_through_an_inner_optimisation():
     assert gg.grad(fitted)(5.0) == gg.jit(gg.grad(fitted))(5.0) == 0.875
 
 
+def test_a_deque_of_results():
+    assert gg.grad(lambda x: np.stack(collections.deque([x, x * x])).sum())(3.0) == 7
+
+
 def test_threads_trace_apart():
     barrier, results = threading.Barrier(4), {}
 

@@ -1,4 +1,4 @@
-"""What NumPy's functions mean on tracers. `capture` fills these tables and the tracer reads them."""
+"""What NumPy's functions mean on tracers. `capture` fills these tables; the tracer reads them."""
 
 from __future__ import annotations
 

@@ -108,20 +108,20 @@ reshape = Linear(
     lambda g, source, shape: reshape_to(g, source),
     lambda size, shape: {"shape": (size, *shape)},
 )
-transpose = Linear(
+transpose: Linear = Linear(
     "transpose",
     lambda x, axes: np.asarray(x).transpose(axes),
     lambda g, _, axes: transpose(g, axes=tuple(map(axes.index, range(len(axes))))),
     lambda size, axes: {"axes": (0, *shifted(axes))},
 )
-sum = Linear(
+sum: Linear = Linear(
     "sum",
     lambda x, axes, keepdims: np.add.reduce(x, axes, keepdims=keepdims),
     _spread,
     lambda size, axes, keepdims: {"axes": shifted(axes), "keepdims": keepdims},
     adds=("forward",),
 )
-cumsum = Linear(
+cumsum: Linear = Linear(
     "cumsum",
     lambda x, axis: np.cumsum(x, axis),
     _cumsum_from_end,

@@ -86,6 +86,6 @@ def _check_no_derivative_is_lost(
             trace_error(
                 f"glassgrad has no derivative for {name}.",
                 "Write it with supported functions (docs/functions.md), give it a derivative with "
-                "gg.custom_vjp, or pass its input through gg.stop_gradient to treat it as constant.",
+                "gg.custom_vjp, or make its input a constant with gg.stop_gradient.",
             )
         )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import ValuesView
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,7 @@ def operand(x: Any) -> Array:
         if isinstance(x, np.matrix) or (isinstance(x, np.ndarray) and hasattr(x, "mask")):
             raise trace_error(
                 f"A {type(x).__name__} has arithmetic of its own, which is not supported.",
-                "Use a plain array: np.asarray(m) for a matrix, m.filled(0) and np.where for a mask.",
+                "Use a plain array: np.asarray(m), or m.filled(0) and np.where for a mask.",
             )
         original, x = x, np.asarray(x)
         if x.dtype.kind in "OSU":
@@ -63,6 +65,14 @@ def promoted(*arrays: Any) -> list[Array]:
     converted = [as_array(x) for x in arrays]
     dtype = np.result_type(*{x.dtype for x in converted})
     return [ops.cast_to(x, dtype) for x in converted]
+
+
+def listed(x: Any) -> Any:
+    """The other containers in which NumPy finds tracers, as the lists that we look into."""
+    if type(x) is not Tracer and isinstance(x, (deque, ValuesView)):
+        return list(x)
+    is_objects = type(x) is np.ndarray and x.dtype.kind == "O"
+    return x.tolist() if is_objects and holds_tracer(x.tolist()) else x
 
 
 def holds_tracer(x: Any) -> bool:

@@ -54,7 +54,7 @@ def _arithmetic(ufunc: np.ufunc, python: Callable[..., Any]) -> tuple[Any, Any, 
 
 
 def _as_numpy_would(ufunc: np.ufunc, python: Callable[..., Any]) -> tuple[Any, Any, Any]:
-    """An operator that, on two Python numbers, could raise or turn complex instead of giving NaN."""
+    """An operator that on two Python numbers could raise, or turn complex, instead of give NaN."""
 
     def compute(x: Any, y: Any) -> Any:
         try:
@@ -131,7 +131,7 @@ class Tracer(Traced):
         return protocols.call_ufunc(ufunc, method, args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return protocols.call_function(function, args, kwargs)
+        return protocols.call_function(function, list(map(operands.listed, args)), kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return protocols.attribute(self, name)
@@ -237,7 +237,10 @@ def apply(
         if isinstance(arg, Tracer):
             values.append(arg.value)
             if arg.tape is not tape and arg.node is not None:
-                tape = arg.tape if tape is None and arg.tape.depth else _stranger(arg, tape)
+                if tape is None and arg.tape.depth:
+                    tape = arg.tape
+                else:
+                    _stranger(arg, tape)
         else:
             values.append(arg)
     compute = compute or op.compute

@@ -81,7 +81,7 @@ class View(Tracer):
         return self.current().node
 
     @property
-    def value(self) -> Array:  # type: ignore[override]
+    def value(self) -> Array:
         return self.current().value
 
     @property

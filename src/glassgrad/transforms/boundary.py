@@ -186,8 +186,8 @@ def _check_outputs(structure: tree.Structure) -> None:
         if not path or not (isinstance(static.value, _STRUCTURE) or callable(static.value)):
             hint = " Is a `return` missing?" if static.value is None else ""
             raise TypeError(
-                f"The function's result{path} is a {type(static.value).__name__}. It must be arrays "
-                f"and numbers, alone or in tuples, lists, dicts and dataclasses.{hint}"
+                f"The function's result{path} is a {type(static.value).__name__}. It must be "
+                f"arrays and numbers, alone or in tuples, lists, dicts and dataclasses.{hint}"
             )
 
 

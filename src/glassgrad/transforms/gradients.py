@@ -65,8 +65,8 @@ def unit_seed(call: Trace) -> list[tuple[Node, Masked]]:
     """The start of backpropagation: the gradient of the result with respect to itself is 1."""
     if call.output_structure is not None:
         raise TypeError(
-            f"A gradient needs one number, but the function returned a {type(call.value).__name__}. "
-            "Use has_aux=True if it returns (value, extras)."
+            "A gradient needs one number, but the function returned a "
+            f"{type(call.value).__name__}. Use has_aux=True if it returns (value, extras)."
         )
     if math.prod(shape := shape_of(call.outputs[0])) != 1:
         raise TypeError(
