@@ -17,7 +17,7 @@ from glassgrad.compiler.emit.matmul.product import Product
 from glassgrad.compiler.emit.target import Target
 
 CACHE_LINE = 64
-_LAYER_DEPTH = 256
+_LAYER_DEPTH = 384
 _BLOCK_BYTES = 256 * 1024  # a block's sums share the second-level cache with A and a panel
 _CYCLES_PER_PART = 8_000  # less work than this is not worth handing to another core
 _PARTS_WANTED = 8
