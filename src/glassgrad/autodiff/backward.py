@@ -8,7 +8,7 @@ derivative. Every edge is crossed once, which is why the cost is linear in the g
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,7 +51,7 @@ def backward(
     recording.check_not_escaped()
     sweep = _Sweep(recording, watch)
     tape, arrived = recording.tape, sweep.arrived
-    fetch, wanted, send = recording.fetch, recording.wanted, sweep.send
+    fetch, wanted, send = sweep.fetch, recording.wanted, sweep.send
     frees = last_use and not recording.was_nested
     for node, gradient in seeds:
         send(node, gradient)
@@ -60,21 +60,19 @@ def backward(
         # Masked entries may be NaN or inf on purpose, so NumPy's warnings would mislead.
         with np.errstate(all="ignore"):
             for node in reversed(recording.nodes):
-                arriving = arrived.pop(node, None)
+                arriving: Any = arrived.pop(node, None)
                 op, tape.origin = node.op, node
-                if arriving is None:
-                    pass
-                elif type(op) is ops.Write:
+                if type(op) is ops.Write and arriving is not None:
                     sweep.through_write(node, op, arriving)
                 elif (arriving := whole(arriving)) is None:
-                    pass
+                    pass  # the result does not depend on this node
                 elif type(op) is ops.Read:
                     sweep.through_read(node, op, arriving)
                 else:
                     sent = op.backward(node, arriving, fetch, wanted)
-                    for source, gradient_sent in zip(node.inputs, sent, strict=True):
-                        if gradient_sent is not None:
-                            send(source, gradient_sent)
+                    for position, source in enumerate(node.inputs):
+                        if (message := sent[position]) is not None:
+                            send(source, message)
                     if watch:
                         watch(node, arriving, sent)
                 if frees:
@@ -87,6 +85,7 @@ def backward(
 class _Sweep:
     def __init__(self, recording: Recording, watch: Watcher | None) -> None:
         self.recording = recording
+        self.fetch = recording.fetch
         self.watch = watch
         self.inputs = set(recording.inputs)
         #: For each node not yet visited, the sum of the gradients sent to it so far.
@@ -96,13 +95,15 @@ class _Sweep:
         """Where paths branch on the way forward, their gradients add on the way back."""
         earlier = self.arrived.get(node)
         if earlier is not None:
-            first, second = (g.whole() if type(g) is Buffer else g for g in (earlier, gradient))
-            gradient = masks.add(first, second)  # type: ignore[arg-type]
+            gradient = masks.add(
+                earlier.whole() if isinstance(earlier, Buffer) else earlier,
+                gradient.whole() if isinstance(gradient, Buffer) else gradient,
+            )
         self.arrived[node] = gradient
 
     def through_read(self, node: Node, op: ops.Read, arriving: Masked) -> None:
         """The gradient is added in at the place that was read."""
-        source, place = node.inputs[0], op.place(node, self.recording.fetch)
+        source, place = node.inputs[0], op.place(node, self.fetch)
         buffer = self.arrived.pop(source, None)
         if buffer is None:  # an input has no rule left to protect, so it needs no mask
             buffer = Buffer.empty(source, masked=source not in self.inputs)
@@ -116,7 +117,7 @@ class _Sweep:
     def through_write(self, node: Node, op: ops.Write, arriving: Masked | Buffer) -> None:
         """The written value gets the gradient of its place; what it replaced gets none."""
         (base, value, *_), wanted = node.inputs, self.recording.wanted
-        place, adds = op.place(node, self.recording.fetch), node.params["add"]
+        place, adds = op.place(node, self.fetch), node.params["add"]
         buffer = arriving if isinstance(arriving, Buffer) else Buffer(arriving)
         seen = buffer.whole() if self.watch else None
         part = None

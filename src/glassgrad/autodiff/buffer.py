@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from glassgrad import ops
 from glassgrad.core.node import Node
 from glassgrad.core.ownership import is_sole_holder
 from glassgrad.core.primitive import Array, Masked, Traced, shape_of
@@ -22,8 +23,14 @@ class Cell:
         self.is_private = False
 
     def write(self, place: Place, part: Array, add: bool) -> None:
-        donate = self.is_private if isinstance(self.value, Traced) else is_sole_holder(self)
-        self.value = place.write(self.value, part, add, donate)
+        if isinstance(self.value, Traced):
+            self.value = place.write(self.value, part, add, donate=self.is_private)
+        elif not is_sole_holder(self):
+            self.value = place.write(self.value, part, add)
+        elif place.writer is ops.update and not isinstance(part, Traced):
+            ops.update.change(self.value, part, place.params["index"], add)
+        else:
+            self.value = place.write(self.value, part, add, donate=True)
         self.is_private = True
 
     def share(self) -> Array:
@@ -76,6 +83,6 @@ class Buffer:
 
 def whole(derivative: Masked | Buffer | None) -> Masked | None:
     """A derivative ready for a rule, or None if it is masked everywhere."""
-    if derivative is None:
-        return None
-    return masks.settle(derivative.whole() if isinstance(derivative, Buffer) else derivative)
+    if isinstance(derivative, Buffer):
+        return masks.settle(derivative.whole())
+    return derivative if derivative is None or derivative[1] is None else masks.settle(derivative)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from glassgrad import ops
-from glassgrad.autodiff.replay import recall
+from glassgrad.autodiff.replay import recall, saved_value
 from glassgrad.core.errors import trace_error
 from glassgrad.core.node import Node
-from glassgrad.core.primitive import Array
+from glassgrad.core.primitive import Array, Fetch
 from glassgrad.tracing import Tracer, current_tape, open_tape, traced
 
 
@@ -54,9 +55,10 @@ class Recording:
         tape.differentiations -= 1
         tape.__exit__(*error)
 
-    def fetch(self, node: Node) -> Array:
-        """The value that a node had: a tracer while an outer transformation is still tracing."""
-        return recall(node, self.tape)
+    @property
+    def fetch(self) -> Fetch:
+        """Gives the value that a node had: a tracer while an outer transformation is tracing."""
+        return functools.partial(recall, tape=self.tape) if self.tape.depth else saved_value
 
     def check_not_escaped(self) -> None:
         if self.was_nested and not self.tape.depth and current_tape():

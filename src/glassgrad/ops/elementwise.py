@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from glassgrad.core.node import Node
-from glassgrad.core.primitive import RESULT, Array, Fetch, Masked, Primitive, dtype_of
+from glassgrad.core.primitive import RESULT, Array, Fetch, Masked, Primitive
 from glassgrad.ops import masks
 from glassgrad.ops.structure import align, broadcast_to, unbroadcast
 
@@ -33,7 +33,8 @@ class Rule:
         self.positions = [_POSITIONS[name] for name in self.names]
 
     def __call__(self, node: Node, fetch: Fetch) -> Array:
-        args, dtype = [], node.dtype
+        dtype = node.dtype
+        args: list[Array] = []
         for position in self.positions:
             if position == _ONE:
                 args.append(dtype.type(1))
@@ -41,7 +42,9 @@ class Rule:
             source = node if position == RESULT else node.inputs[position]
             value = fetch(source)
             if source.dtype is not dtype and source.dtype.kind != "b":
-                value = cast_to(value, dtype)
+                value = (
+                    dtype.type(value) if isinstance(value, np.generic) else cast_to(value, dtype)
+                )
             args.append(value)
         return self.function(*args)
 
@@ -63,7 +66,7 @@ class Partial:
         if self.gate is not None:
             mask = masks.both(mask, self.gate(node, fetch))
         local = self.local
-        if isinstance(local, Rule):
+        if type(local) is Rule:
             return value * local(node, fetch), mask
         return (value if local == 1 else -value if local == -1 else value * local), mask
 
@@ -93,8 +96,8 @@ class Elementwise(Primitive):
         self, node: Node, arriving: Masked, fetch: Fetch, wanted: Container[Node]
     ) -> Sequence[Masked | None]:
         sent: list[Masked | None] = []
-        for source, partial in zip(node.inputs, self.partials, strict=True):
-            if partial is None or source not in wanted:
+        for source in node.inputs:
+            if source not in wanted or (partial := self.partials[len(sent)]) is None:
                 sent.append(None)
                 continue
             gradient = partial.scale(node, arriving, fetch)
@@ -149,7 +152,8 @@ where = Elementwise(
 
 
 def cast_to(x: Array, dtype: np.dtype[Any]) -> Array:
-    return x if hasattr(x, "dtype") and dtype_of(x) == dtype else cast(x, dtype=dtype)
+    have = getattr(x, "dtype", None)
+    return x if have is dtype or (have is not None and have == dtype) else cast(x, dtype=dtype)
 
 
 _PYTHON_NUMBERS = {"f": 0.0, "i": 0, "b": False}

@@ -210,6 +210,8 @@ def with_batch(x: Array, batched: bool, size: int) -> Array:
 
 def _fold(reduce: Callable[..., Array], x: Array, shape: Shape) -> Array:
     """Reduce over the axes along which an array of `shape` was broadcast."""
+    if not shape:
+        return reduce(x, axes=tuple(range(x.ndim)), keepdims=False)
     extra = x.ndim - len(shape)
     axes = [axis for axis, n in enumerate(x.shape) if axis < extra or n != shape[axis - extra]]
     if not axes:

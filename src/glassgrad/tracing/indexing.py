@@ -15,6 +15,8 @@ from glassgrad.tracing import conversions, operands, views
 from glassgrad.tracing.tape import current_tape
 from glassgrad.tracing.tracer import Tracer, apply, is_traced, traced, value_of
 
+_PLAIN_ENDS = {int, type(None)}
+
 
 class Selection(NamedTuple):
     place: Place
@@ -25,10 +27,13 @@ class Selection(NamedTuple):
 
 def read(x: Tracer, index: Any) -> Any:
     if type(x) is Tracer:
-        if type(index) is int and x.ndim == 1 and 0 <= index < len(x.value):
-            return apply(ops.slice_, (x,), {"index": (index,)})
         if not isinstance(x.value, np.ndarray):
             x = ops.reshape(x, shape=())
+        elif box := _simple_box(x.value, index):
+            if len(box) == 1 and type(index) is int:
+                return apply(ops.slice_, (x,), {"index": box})
+            if is_traced(x):
+                return views.sliced(x, box)
     x, index = _without_lone_truth(x, index)
     place, taken, shape, is_view = select(x.shape, index)
     if is_view:
@@ -44,16 +49,32 @@ def read(x: Tracer, index: Any) -> Any:
 def write(x: Tracer, index: Any, value: Any, add: bool = False) -> None:
     if type(x) is Tracer and not isinstance(x.value, np.ndarray):
         raise TypeError(f"'{type(x.value).__name__}' object does not support item assignment")
+    box = _simple_box(x.value, index) if type(x) is Tracer else None
+    if box and not add and _is_already_there(x, box, value):
+        return
     value = operands.operand(value)
     x, index = _without_lone_truth(x, index)
     if not add and _assign_by_where(x, index, value):
         return
     place, taken, shape, _ = select(x.shape, index)
-    if not add and _is_already_there(x, place, value):
+    if (
+        not add
+        and place.reader is ops.slice_
+        and _is_already_there(x, place.params["index"], value)
+    ):
         return
     value = ops.reshape_to(views.fitted(value, shape, x.dtype), taken)
     whole = place.writer is ops.update and all(entry == ALL for entry in place.params["index"])
     views.put(x, None if whole and not add else place, value, add)
+
+
+def _simple_box(array: np.ndarray, index: Any) -> Box | None:
+    """A short cut through `select` for one plain integer or slice, as in the body of a loop."""
+    if type(index) is slice:
+        simple = {type(index.start), type(index.stop), type(index.step)} <= _PLAIN_ENDS
+    else:
+        simple = type(index) is int and array.ndim > 0 and 0 <= index < len(array)
+    return (index,) + (ALL,) * (array.ndim - 1) if simple and array.ndim else None
 
 
 def _without_lone_truth(x: Tracer, index: Any) -> tuple[Tracer, Any]:
@@ -76,14 +97,13 @@ def _assign_by_where(x: Tracer, mask: Any, value: Array) -> bool:
     return True
 
 
-def _is_already_there(x: Tracer, place: Place, value: Array) -> bool:
+def _is_already_there(x: Tracer, box: Box, value: Array) -> bool:
     """`x[1:] += y` ends by assigning the view `x[1:]` to itself."""
     return (
         isinstance(value, views.View)
         and value.base is x
         and len(value.steps) == 1
-        and value.steps[0].op is place.reader is ops.slice_
-        and value.steps[0].params == place.params
+        and value.steps[0].params.get("index") == box
     )
 
 

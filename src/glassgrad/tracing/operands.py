@@ -12,12 +12,17 @@ from glassgrad import ops
 from glassgrad.core.errors import complex_error, trace_error
 from glassgrad.core.primitive import Array, dtype_of, shape_of
 from glassgrad.ops.structure import stack
-from glassgrad.tracing.tracer import Tracer, value_of
+from glassgrad.tracing.tracer import Tracer
+
+_NUMBERS = frozenset({float, int, bool})
+_USUAL_DTYPES = frozenset(map(np.dtype, (float, np.float32, int, bool)))
 
 
 def operand(x: Any) -> Array:
     """A tracer, a real array or a number. Python numbers stay as they are, and so stay weak."""
-    if isinstance(x, Tracer) or type(x) in (float, int, bool):
+    if isinstance(x, Tracer) or type(x) in _NUMBERS:
+        return x
+    if type(x) is np.ndarray and x.dtype in _USUAL_DTYPES:
         return x
     if isinstance(x, (list, tuple)) and holds_tracer(x):
         return _stack_nested(x)
@@ -55,7 +60,7 @@ def operator_operand(x: Any) -> Array:
 def as_array(x: Any) -> Array:
     """As `operand`, but Python numbers become NumPy's, as `np.asarray` would make them."""
     x = operand(x)
-    if type(value_of(x)) in (float, int, bool):
+    if type(x.value if isinstance(x, Tracer) else x) in _NUMBERS:
         return ops.cast(x, dtype=dtype_of(x))
     return x
 
@@ -63,7 +68,10 @@ def as_array(x: Any) -> Array:
 def promoted(*arrays: Any) -> list[Array]:
     """The arrays in their common dtype."""
     converted = [as_array(x) for x in arrays]
-    dtype = np.result_type(*{x.dtype for x in converted})
+    dtypes = {x.dtype for x in converted}
+    if len(dtypes) == 1:
+        return converted
+    dtype = np.result_type(*dtypes)
     return [ops.cast_to(x, dtype) for x in converted]
 
 

@@ -154,8 +154,6 @@ def composite(function: F) -> F:
 
 def attribute(x: Tracer, name: str) -> Any:
     """An array attribute that the tracer does not define itself."""
-    if name.startswith("_") or not (hasattr(np.ndarray, name) or hasattr(float, name)):
-        raise AttributeError(f"'numpy.ndarray' object has no attribute '{name}'")
     if name in _AS_FUNCTION:
         return call_function(_AS_FUNCTION[name], (x,), {})
     found = METHODS.get(name)

@@ -109,8 +109,10 @@ class Tape:
             node = Node(op, inputs, params, out.shape, dtype, origin)
         else:
             node = Node(op, inputs, params, (), dtype, origin, True)
-        if self.differentiations and dtype.kind == "f":
-            for position, source in enumerate(inputs):
+        kind = dtype.kind
+        if kind == "f" and self.differentiations:
+            position = 0
+            for source in inputs:
                 if source.active and (needs := op.needs(position, len(inputs))) is not None:
                     node.active |= source.active
                     for at in needs:
@@ -118,7 +120,8 @@ class Tape:
                             node.value = out
                         elif inputs[at].op is not ops.constant:
                             inputs[at].value = values[at]
-        elif dtype.kind == "c":
+                position += 1  # noqa: SIM113 (this loop is the hottest there is)
+        elif kind == "c":
             self.refuse(complex_error())
         for segment in self.segments:
             segment.note(node, values, out)

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def _binary(ufunc: np.ufunc, python: Callable[..., Any], reflected: bool = False
     op = ops.UFUNCS[ufunc]
 
     def method(self: Tracer, other: Any) -> Any:
-        if type(other) is not Tracer and type(other) not in _READY:
+        if type(other) not in _READY and not isinstance(other, Tracer):
             other = operands.operator_operand(other)
             if other is NotImplemented:
                 return other
@@ -45,6 +45,8 @@ def _arithmetic(ufunc: np.ufunc, python: Callable[..., Any]) -> tuple[Any, Any, 
     plain = _binary(ufunc, python)
 
     def in_place(self: Tracer, other: Any) -> Any:
+        if type(self) is not Tracer and views.added_in_place(self, ufunc, other):
+            return self
         result = plain(self, other)
         if result is NotImplemented or not isinstance(self.value, np.ndarray):
             return result
@@ -80,6 +82,10 @@ class Tracer(Traced):
         self.node = node
         self.value = value
         self.writes = 0  # tells views when they are stale
+
+    def current(self) -> Tracer:
+        """A plain tracer with this one's node and value. Views override it."""
+        return self
 
     def apply(self, op: Primitive, args: Sequence[Array], params: Params) -> Array:
         if type(op) is ops.Formula:
@@ -128,13 +134,16 @@ class Tracer(Traced):
     # NumPy's functions and the array's methods
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and method == "__call__" and not kwargs and ufunc in ops.UFUNCS:
+            return apply(ops.UFUNCS[ufunc], args)
         return protocols.call_ufunc(ufunc, method, args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return protocols.call_function(function, list(map(operands.listed, args)), kwargs)
 
-    def __getattr__(self, name: str) -> Any:
-        return protocols.attribute(self, name)
+    if TYPE_CHECKING:  # the other attributes of arrays are added below the class
+
+        def __getattr__(self, name: str) -> Any: ...
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -224,6 +233,12 @@ class Tracer(Traced):
         return format(self.value, spec)
 
 
+# Properties rather than `__getattr__`, whose mere presence slows every attribute of a class.
+for _name in {*dir(np.ndarray), "is_integer", "as_integer_ratio"} - set(dir(Tracer)):
+    if not _name.startswith("_"):
+        setattr(Tracer, _name, property(lambda x, name=_name: protocols.attribute(x, name)))  # type: ignore[misc]
+
+
 def apply(
     op: Primitive,
     args: Sequence[Array],
@@ -232,24 +247,30 @@ def apply(
 ) -> Array:
     """Run a primitive on the real values, record it, and return a tracer for the result."""
     tape = None
-    values = []
+    values: list[Array] = []
+    inputs: list[Any] = []
     for arg in args:
-        if isinstance(arg, Tracer):
-            values.append(arg.value)
-            if arg.tape is not tape and arg.node is not None:
-                if tape is None and arg.tape.depth:
-                    tape = arg.tape
-                else:
-                    _stranger(arg, tape)
-        else:
-            values.append(arg)
+        if type(arg) is not Tracer:
+            if not isinstance(arg, Tracer):
+                values.append(arg)
+                inputs.append(None)
+                continue
+            arg = arg.current()
+        node = arg.node
+        if arg.tape is not tape and node is not None:
+            if tape is None and arg.tape.depth:
+                tape = arg.tape
+            else:
+                _stranger(arg, tape)
+        values.append(arg.value)
+        inputs.append(node)
     compute = compute or op.compute
     out = compute(*values, **params) if params else compute(*values)
     if tape is None:
         return handle(out)
-    inputs = []
-    for arg in args:
-        inputs.append(arg.node if type(arg) is Tracer and arg.node else node_of(arg, tape))
+    for at, node in enumerate(inputs):
+        if node is None:
+            inputs[at] = node_of(args[at], tape)
     return Tracer(tape, tape.record(op, tuple(inputs), params, values, out), out)
 
 
@@ -311,7 +332,7 @@ def handle(value: Any) -> Any:
 
 def is_traced(value: Any) -> bool:
     """Whether this is a tracer that holds data of an open trace."""
-    return isinstance(value, Tracer) and value.node is not None and value.tape.depth > 0
+    return isinstance(value, Tracer) and value.tape is not None and value.tape.depth > 0
 
 
 def is_active(value: Any) -> bool:

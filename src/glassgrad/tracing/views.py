@@ -20,7 +20,7 @@ from glassgrad.core.node import Node, Params, Shape
 from glassgrad.core.ownership import is_sole_holder
 from glassgrad.core.primitive import Array, Primitive, dtype_of, shape_of
 from glassgrad.ops.indexing import Box, Place, box_place, points_place
-from glassgrad.tracing.tape import current_tape
+from glassgrad.tracing.tape import Tape, current_tape
 from glassgrad.tracing.tracer import Tracer, apply, is_traced, traced, value_of
 
 
@@ -87,7 +87,7 @@ class View(Tracer):
     @property
     def shape(self) -> Shape:
         if not self.is_stale:
-            return super().shape
+            return self.current().shape
         last = self.steps[-1]  # asking the shape must not cost a replay
         return last.on_memory(np.broadcast_to(False, last.source)).shape
 
@@ -117,12 +117,20 @@ def view(x: Array, op: Primitive, *indices: Array, read_only: bool = False, **pa
     for index in indices:
         if is_traced(index) and base.node is None:
             _rebind(base, traced(base, index.tape))
-    result = View(base, (*steps, step), read_only or getattr(x, "read_only", False))
+    result = View(base, (*steps, step), read_only or (isinstance(x, View) and x.read_only))
     if is_traced(base):
         if len(result.steps) > 1 and step.params is params and not x.is_stale:
             result._current, result.writes = step(x), base.writes
             result._current.value = np.asarray(result._current.value)
         result.current()
+    return result
+
+
+def sliced(x: Tracer, box: Box) -> View:
+    """`view` for its commonest case: slices of a traced array that is not itself a view."""
+    params = {"index": box}
+    result = View(x, (Step(ops.slice_, params, x.value.shape),))
+    result._current, result.writes = apply(ops.slice_, (x,), params), x.writes
     return result
 
 
@@ -180,8 +188,7 @@ def put(x: Tracer, place: Place | None, value: Array, add: bool = False) -> None
     if isinstance(x, View):
         _put_through(x, place, value, add)
         return
-    parts = [a for a in (x, value, *(place.indices if place else ())) if isinstance(a, Tracer)]
-    tape = next((a.tape if a.tape.depth else current_tape() for a in parts if a.node), None)
+    tape = x.tape if is_traced(x) else _tape_among(x, value, *(place.indices if place else ()))
     if tape is None:
         _put_plainly(x, place, value, add)
         return
@@ -204,9 +211,16 @@ def put(x: Tracer, place: Place | None, value: Array, add: bool = False) -> None
     _rebind(x, new)
 
 
+def _tape_among(*parts: Array) -> Tape | None:
+    for part in parts:
+        if isinstance(part, Tracer) and part.tape is not None:
+            return part.tape if part.tape.depth else current_tape()
+    return None
+
+
 def _put_plainly(x: Tracer, place: Place | None, value: Array, add: bool) -> None:
     if not x.value.flags.writeable or x.node is not None:  # the caller's array, or a saved one
-        x.value, x.node = x.value.copy(order="K"), None
+        x.value, x.node, x.tape = x.value.copy(order="K"), None, None  # type: ignore[assignment]
     if place is None:
         x.value[...] = value_of(value)
     else:
@@ -241,6 +255,19 @@ def _put_through(x: View, place: Place | None, value: Array, add: bool) -> None:
         put(parent, box_place(last.params["index"]), value)
     else:
         put(parent, points_place(last.indices), value)
+
+
+def added_in_place(x: Any, ufunc: np.ufunc, other: Any) -> bool:
+    """Do `u[1:] += other` as one update of u, where that is the same as read, add and write."""
+    if ufunc not in (np.add, np.subtract) or len(x.steps) > 1 or x.steps[0].op is not ops.slice_:
+        return False
+    if x.read_only or x.is_stale or not is_traced(other) or other.dtype.kind != "f":
+        return False
+    if other.dtype != x.dtype or other.shape != x.shape:
+        return False
+    x._current = None
+    put(x.base, box_place(x.steps[0].params["index"]), other if ufunc is np.add else -other, True)
+    return True
 
 
 def fitted(value: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:

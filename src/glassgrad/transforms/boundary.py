@@ -146,7 +146,8 @@ def trace(
         if has_aux:
             result, aux = _split_aux(result)
         outputs, output_structure = tree.flatten(result)
-        _check_outputs(output_structure)
+        if output_structure is not None:
+            _check_outputs(output_structure)
         outputs = [operand(output) for output in outputs]
         nodes = [node_of(x, recording.tape) if getattr(x, "node", None) else None for x in outputs]
         outputs = [detached(output) for output in outputs]
@@ -166,6 +167,8 @@ def _input(recording: Recording, leaf: Any, value: Array) -> Any:
 
 
 def _check_differentiable(structure: tree.Structure, position: int, has_leaves: bool) -> None:
+    if isinstance(structure, tree.Branch) and not any(structure.children):
+        return
     for path, static in tree.paths(structure):
         if static is None or static.is_declared:
             continue
@@ -200,7 +203,8 @@ def _split_aux(result: Any) -> tuple[Any, Any]:
 def exported(value: Array) -> Array:
     """A result that the caller owns: a plain array or scalar, unless an outer trace is open."""
     if is_traced(value):
-        return detached(value)
+        is_weak = type(value.value) in (float, int, bool)
+        return ops.cast(value, dtype=value.dtype) if is_weak else detached(value)
     value = value_of(value)
     if isinstance(value, np.ndarray):
         return np.array(value, order="C" if 0 in value.strides else "K")
