@@ -22,11 +22,11 @@ def elementwise(terms: Terms, op: str, dtype: DType, *inputs: Term) -> Term:
     shape = inputs[0].shape
     for term in inputs:
         shape = shape or term.shape
-    if shape and all(term.op == "view" or not term.shape for term in inputs):
-        smaller = _before_broadcasting(terms, op, dtype, inputs, shape)
-        if smaller is not None:
-            return smaller
     if shape:
+        if all(term.op in ("view", "input") or not term.shape for term in inputs):
+            moved = _before_broadcasting(terms, op, dtype, inputs, shape)
+            if moved := moved or _before_reshaping(terms, op, dtype, inputs, shape):
+                return moved
         inputs = tuple(_scalar_if_uniform(term) for term in inputs)
     rewrite = _REWRITES.get(op)
     result = rewrite(terms, *inputs) if rewrite else None
@@ -52,19 +52,32 @@ def _before_broadcasting(
     terms: Terms, op: str, dtype: DType, inputs: tuple[Term, ...], shape: tuple[int, ...]
 ) -> Term | None:
     """Compute once along the axes on which every input only repeats."""
-    views = [term.detail for term in inputs if term.shape]
+    views = [term.unview()[1] for term in inputs if term.shape]
     varying = [a for a in range(len(shape)) if any(view.moves[a] != STILL for view in views)]
     if len(varying) == len(shape):
         return None
     small = tuple(shape[axis] for axis in varying)
     narrow = Window((0,) * len(shape), tuple((axis, 1) for axis in varying))
     parts = [terms.view(term, narrow, small) if term.shape else term for term in inputs]
-    if op == "cast":
-        result = cast(terms, parts[0], dtype)
-    else:
-        result = elementwise(terms, op, dtype, *parts)
+    result = cast(terms, parts[0], dtype) if op == "cast" else elementwise(terms, op, dtype, *parts)
     moves = tuple((varying.index(a), 1) if a in varying else STILL for a in range(len(shape)))
     return terms.view(result, Window((0,) * len(small), moves), shape)
+
+
+def _before_reshaping(
+    terms: Terms, op: str, dtype: DType, inputs: tuple[Term, ...], shape: tuple[int, ...]
+) -> Term | None:
+    """A stack of rows is multiplied as one matrix. Work in that shape can join the product."""
+    sources = (term.before_reshaping() for term in inputs if term.op == "view")
+    matrix = next((x for x in sources if x in terms.near_product and x.shape != shape), None)
+    if matrix is None:
+        return None
+    parts = [terms.reshaped_view(term, matrix.shape) if term.shape else term for term in inputs]
+    if None in parts:
+        return None
+    result = elementwise(terms, op, dtype, *filter(None, parts))
+    terms.near_product.add(result)
+    return terms.reshape(result, shape)
 
 
 def _same_type(terms: Terms, op: str, *inputs: Term) -> Term:

@@ -14,8 +14,9 @@ CHEAP = 8
 CHEAPER_THAN_MEMORY, LARGE_BYTES = 48, 256 * 1024
 #: Compile time grows faster than a kernel's length.
 MAX_COST = 160
-#: A loop is emitted once for each region that the borders of its patches mark out.
-MAX_REGIONS = 9
+#: A loop is emitted once for each region that the borders of its patches mark out. The gradient
+#: of a stencil on a plane has 5 × 5.
+MAX_REGIONS = 25
 
 #: Borders of patches, as (axis, position).
 Cuts = frozenset[tuple[int, int]]
@@ -93,20 +94,22 @@ class Inlining:
             elif source.owner in self._overwritten and 2 * term.size <= source.size:
                 # Reading this later would keep the whole array from being changed in place.
                 self._store(term)
-        passes_on = op == "view" and term not in self.stored
-        for operand in set(inputs):
-            self._uses[operand] += self._uses[term] if passes_on else 1
-            if operand.op in _MOVES:
-                if operand.step != term.step:
-                    self._used_later.add(operand)
-            elif (
-                (not operand.shape and (term.shape or operand.step != term.step))
-                or operand.step == term.step - 1
-                or (passes_on and term in self._used_later)
-            ):
-                self.stored.add(operand)
-            elif operand.step != term.step:
+        self._note_uses(term)
+
+    def _note_uses(self, term: Term) -> None:
+        # Whatever uses a view uses its source.
+        is_view = term.op == "view" and term not in self.stored
+        for operand in set(term.inputs):
+            self._uses[operand] += self._uses[term] if is_view else 1
+            steps_back = term.step - operand.step
+            if steps_back:
                 self._used_later.add(operand)
+            if operand.op in _MOVES:
+                continue
+            # What one turn of a loop hands to the next is never recomputed, or turns would differ.
+            is_carried = steps_back == 1 or (is_view and term in self._used_later)
+            if is_carried or (term.shape and not operand.shape):
+                self.stored.add(operand)
 
     def _store(self, *terms: Term) -> None:
         self.stored.update(term.owner for term in terms)
@@ -120,9 +123,8 @@ class Inlining:
         if not term.shape or work > CHEAPER_THAN_MEMORY or term in self.cuts:
             return True
         # Recomputing from earlier steps could reach back further in one turn than in the next.
-        if any(
-            x not in self.stored and x.step != term.step and x.op not in _MOVES for x in term.inputs
-        ):
+        inlined = [x for x in term.inputs if x not in self.stored and x.op not in _MOVES]
+        if any(x.step != term.step for x in inlined):
             return True
         needs = sum(min(source.nbytes, term.nbytes) for source in self.reads(term))
         if term.nbytes >= LARGE_BYTES and 2 * needs <= term.nbytes:
@@ -130,13 +132,9 @@ class Inlining:
         return work > CHEAP or 2 * needs > 3 * term.nbytes
 
     def _find_cuts(self, term: Term) -> None:
-        """A patch is fused only into loops that walk it one for one, and can be cut into regions."""
+        """A patch is fused only into loops that walk it one for one and can be cut up."""
         patched = [x for x in term.inputs if x in self.cuts and x not in self.stored]
-        cuts = NO_CUTS
-        if term.op == "patch":
-            axis, start, _ = term.detail
-            ends = {start, start + term.inputs[1].shape[axis]} - {0, term.shape[axis]}
-            cuts = frozenset((axis, end) for end in ends)
+        cuts = _borders(term) if term.op == "patch" else NO_CUTS
         for operand in patched:
             merged = cuts | self.cuts[operand]
             regular = term.op not in _IRREGULAR and operand.shape == term.shape
@@ -146,6 +144,16 @@ class Inlining:
                 self.stored.add(operand)
         if cuts:
             self.cuts[term] = cuts
+
+
+def _borders(patch: Term) -> Cuts:
+    box = zip(patch.detail[0], patch.inputs[1].shape, patch.shape, strict=True)
+    return frozenset(
+        (axis, end)
+        for axis, (start, n, length) in enumerate(box)
+        for end in (start, start + n)
+        if 0 < end < length
+    )
 
 
 def _is_aligned(term: Term, position: int, operand: Term) -> bool:

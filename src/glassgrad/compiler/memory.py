@@ -48,6 +48,7 @@ class Memory:
         self._scratch_buffer = self._constant_buffer + 1
         self._last = last_readers(groups)
         self._free: dict[int, list[Address]] = defaultdict(list)
+        self._temporaries: list[tuple[Address, int]] = []
         self._addresses = {term: Address(i, 0) for i, term in enumerate(inputs + outputs)}
         # A chain of writes that ends in a result lives in the result's array from the start.
         for term in outputs:
@@ -64,21 +65,28 @@ class Memory:
         address = self._addresses.get(term)
         if address is None:
             if term.op == "constant":
-                address = self._add_constant(term.detail)
+                address = self.add_constant(term.detail)
             elif term.op in IN_PLACE:
                 address = self.address(term.inputs[0].owner)
             else:
-                address = self.take(term.nbytes)
+                address = self._take(term.nbytes)
             self._addresses[term] = address
         return address
 
     def finish(self, group: Group) -> None:
-        """Free what nobody reads after `group`. A write in place has inherited its base's memory."""
+        """Free what nobody reads after `group`. A write in place has taken over its base."""
         for term in group.reads:
             if self._last[term] is group and term in self._addresses:
-                self.give_back(self._addresses[term], term.nbytes)
+                self._give_back(self._addresses[term], term.nbytes)
+        while self._temporaries:
+            self._give_back(*self._temporaries.pop())
 
-    def take(self, nbytes: int) -> Address:
+    def temporary(self, nbytes: int) -> Address:
+        """Memory for the current group alone."""
+        self._temporaries.append((self._take(nbytes), nbytes))
+        return self._temporaries[-1][0]
+
+    def _take(self, nbytes: int) -> Address:
         size = _rounded(nbytes)
         if self._free[size]:
             return self._free[size].pop()  # the latest is the likeliest to be in the cache
@@ -86,11 +94,11 @@ class Memory:
         self.scratch = start + size
         return Address(self._scratch_buffer, start)
 
-    def give_back(self, address: Address, nbytes: int) -> None:
+    def _give_back(self, address: Address, nbytes: int) -> None:
         if address.buffer == self._scratch_buffer:
             self._free[_rounded(nbytes)].append(address)
 
-    def _add_constant(self, data: bytes) -> Address:
+    def add_constant(self, data: bytes) -> Address:
         self.constants += bytes(-len(self.constants) % min(_rounded(len(data)), ALIGNMENT))
         address = Address(self._constant_buffer, len(self.constants))
         self.constants += data

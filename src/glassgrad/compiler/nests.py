@@ -7,7 +7,7 @@ The turns of a user's loop give equal nests, so a nest is the key under which co
     load      *indices          an Access
     store     value, *indices   an Access
     fold      value             an Access, the combining ufunc's name
-    inside    yes, no           axis, start, stop: a choice by position
+    inside    yes, no           (start, stop) for each axis: a choice by position
     check     failed
     product                     the Accesses of A and B, the length of the sum
     a ufunc's name, cast, where
@@ -50,6 +50,9 @@ class Nest(NamedTuple):
     reduced: tuple[int, ...] = ()
     #: Axes along which one element may depend on an earlier one, so they go one by one.
     ordered: tuple[int, ...] = ()
+    #: The last operand is a table of the true lengths, of which `shape` is only an upper bound.
+    #: After them come the true strides that the strides 2, 3, 4... of the Accesses stand for.
+    is_generic: bool = False
 
 
 #: A stored term and an offset into it, in bytes.
@@ -156,12 +159,13 @@ class _Lowering:
         return self.value(term.inputs[0], window.then(term.detail))
 
     def patch(self, term: Term, window: Window) -> int:
-        (base, patch), (axis, start, add) = term.inputs, term.detail
-        starts = tuple(-start if a == axis else 0 for a in range(len(term.shape)))
-        old, new = self.value(base, window), self.value(patch, Window(starts, window.moves))
+        (base, patch), (starts, add) = term.inputs, term.detail
+        shifted = Window(tuple(-start for start in starts), window.moves)
+        old, new = self.value(base, window), self.value(patch, shifted)
         if add:
             new = self.add(adding(term.dtype), term.dtype, (old, new))
-        return self.add("inside", term.dtype, (new, old), (axis, start, start + patch.shape[axis]))
+        box = tuple((start, start + n) for start, n in zip(starts, patch.shape, strict=True))
+        return self.add("inside", term.dtype, (new, old), box)
 
     def gather(self, term: Term, window: Window) -> int:
         indices = tuple(self.value(index, window) for index in term.inputs[1:])

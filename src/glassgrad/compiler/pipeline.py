@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from glassgrad.compiler.emit.kernels import emit_nest
+from glassgrad.compiler.emit.emitter import Emitter
 from glassgrad.compiler.emit.target import Target
 from glassgrad.compiler.fuse import Group, fuse
 from glassgrad.compiler.inline import Inlining
@@ -18,13 +18,13 @@ def compile_graph(graph: Graph, target: Target) -> Program:
     inputs, terms, outputs = simplify(graph)
     inlining = Inlining(terms, outputs)
     groups = protect_bases(fuse(terms, inlining), outputs, inlining.stored)
-    memory = Memory(inputs, outputs, groups)
+    memory, emitter = Memory(inputs, outputs, groups), Emitter(target)
     rows: list[Row] = []
     for group in groups:
         if group.members[0].op in FOREIGN:
             rows.append(_foreign_row(group.members[0], memory))
         else:
-            rows += _own_rows(group, inlining.stored, memory, target)
+            rows += _own_rows(group, inlining.stored, memory, emitter)
         memory.finish(group)
     return Program(
         [ArrayType(node.shape, node.dtype) for node in graph.inputs],
@@ -44,14 +44,15 @@ def _foreign_row(term: Term, memory: Memory) -> Row:
     return Row(InnerLoop(*term.detail, (term.size,), steps), addresses)
 
 
-def _own_rows(group: Group, stored: set[Term], memory: Memory, target: Target) -> list[Row]:
+def _own_rows(group: Group, stored: set[Term], memory: Memory, emitter: Emitter) -> list[Row]:
     nest, operands = lower(group, stored, memory.is_needed)
-    code = emit_nest(nest, target)
+    launches, extras = emitter.code(nest)
     addresses = []
     for term, offset in operands:
         address = memory.address(term)
         addresses.append(Address(address.buffer, address.offset + offset) if offset else address)
-    if code.temporary:
-        addresses.append(memory.take(code.temporary))
-        memory.give_back(addresses[-1], code.temporary)
-    return [Row(work, tuple([addresses[i] for i in picks])) for work, picks in code.launches]
+    for extra in extras:
+        addresses.append(
+            memory.add_constant(extra) if isinstance(extra, bytes) else memory.temporary(extra)
+        )
+    return [Row(work, tuple([addresses[i] for i in picks])) for work, picks in launches]

@@ -93,9 +93,7 @@ def _own_memory(terms: Terms, results: list[Term]) -> list[Term]:
     """For each result, a different term that can be computed straight into its array."""
     outputs: dict[Term, None] = {}
     for result in results:
-        source, window = result.unview()
-        in_order = window.in_memory(source.shape) == (0, windows.contiguous(result.shape))
-        term = source.owner if in_order and source.size == result.size else result
+        term = result.before_reshaping()
         if term.size == 0:
             term = terms.unique("empty", (), None, term.shape, term.dtype)
         elif term in outputs or term.op in GIVEN or term.op in ("number", "view"):

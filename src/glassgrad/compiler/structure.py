@@ -68,7 +68,8 @@ def write(terms: Terms, base: Term, value: Term, box: Window, add: bool) -> Term
 def _suits_a_patch(terms: Terms, base: Term, value: Term) -> bool:
     """A patch saves passes over memory, but each of its borders costs compile time."""
     partial_axes = sum(a != b for a, b in zip(base.shape, value.shape, strict=True))
-    if 2 * value.size < base.size or partial_axes > (2 if base.size >= LARGE_GRID else 1):
+    is_stencil = base.size >= LARGE_GRID and value.unview()[0] not in terms.near_product
+    if 2 * value.size < base.size or partial_axes > (2 if is_stencil else 1):
         return False
     known = terms.patched.setdefault(base.shape, set())
     if len(known) < PATCH_SHAPES:
@@ -142,6 +143,7 @@ def matmul(terms: Terms, a: Term, a_shape: Shape, b: Term, b_shape: Shape) -> Te
         b = terms.reshape(terms.broadcast(b, b_shape, (*batch, k, n)), (count, k, n))
     operands = (_select_then_transpose(terms, a), _select_then_transpose(terms, b))
     product = terms.make("product", operands, None, (*a.shape[:-1], n), a.dtype)
+    terms.near_product.add(product)
     return terms.reshape(product, shape)
 
 

@@ -10,7 +10,7 @@ except that of a scalar.
     view              source            a Window
     flat              source            (the source's memory, as one axis)
     a ufunc's name, cast, where, copy
-    patch             base, value       axis, start, add: most of base replaced, along one axis
+    patch             base, value       starts, add: a box that is most of base, replaced
     reduce            x                 the combining ufunc's name, axes
     product           a, b              (matrices, or stacks of them)
     gather            x, *indices       the length of each indexed axis
@@ -74,6 +74,12 @@ class Term:
             return self.inputs[0], self.detail
         return self, windows.whole(len(self.shape))
 
+    def before_reshaping(self) -> Term:
+        """The term with the same elements in the same order, of which this is only a view."""
+        source, window = self.unview()
+        in_order = window.in_memory(source.shape) == (0, windows.contiguous(self.shape))
+        return source.owner if in_order and source.size == self.size else self
+
     def as_number(self) -> Any:
         """The value of every element, if it is one known number; otherwise None."""
         term = self.inputs[0] if self.op == "view" else self
@@ -89,6 +95,10 @@ class Terms:
     def __init__(self) -> None:
         self.all: list[Term] = []
         self.step = 0
+        #: Products, and elementwise terms that were moved ahead of a product's reshaping.
+        self.near_product: set[Term] = set()
+        #: For each shape, the shapes of the boxes that have been written into it as patches.
+        self.patched: dict[Shape, set[Shape]] = {}
         self._known: dict[tuple[Any, ...], Term] = {}
 
     def unique(
@@ -146,18 +156,24 @@ class Terms:
         return self.view(term, windows.broadcasting(old, new), windows.squeeze(new))
 
     def reshape(self, term: Term, shape: Shape) -> Term:
+        in_order = windows.linear(0, windows.contiguous(shape))
+        return self.reshaped_view(term, shape) or self._flat_view(term, in_order, shape)
+
+    def reshaped_view(self, term: Term, shape: Shape) -> Term | None:
+        """The reshaped term, unless that takes a copy."""
         if shape == term.shape:
             return term
         source, window = term.unview()
         if found := windows.reshaped(window, term.shape, shape):
             return self.view(source, found, shape)
         # Axes that cannot merge as indices may still lie evenly in memory.
-        window = windows.linear(*window.in_memory(source.shape))
-        if not (found := windows.reshaped(window, term.shape, shape)):
-            source, found = term, windows.linear(0, windows.contiguous(shape))
-        if len(source.shape) > 1:
-            source = self.make("flat", (source,), None, (source.size,), source.dtype)
-        return self.view(source, found, shape)
+        found = windows.reshaped(windows.linear(*window.in_memory(source.shape)), term.shape, shape)
+        return self._flat_view(source, found, shape) if found else None
+
+    def _flat_view(self, term: Term, window: Window, shape: Shape) -> Term:
+        if len(term.shape) > 1:
+            term = self.make("flat", (term,), None, (term.size,), term.dtype)
+        return self.view(term, window, shape)
 
 
 def _same_bits(array: np.ndarray, other: np.ndarray) -> bool:

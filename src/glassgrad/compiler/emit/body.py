@@ -43,6 +43,21 @@ class Body:
         self.builder, self.target, self.nest = builder, target, nest
         self.pointers, self.vector = pointers, vector
 
+    def length(self, axis: int) -> Value | int:
+        return self.from_table(axis) if self.nest.is_generic else self.nest.shape[axis]
+
+    def times(self, count: Value, stride: int) -> Value:
+        if stride == 1:
+            return count
+        if not self.nest.is_generic:
+            return self.builder.mul(count, stride)
+        true_stride = self.from_table(len(self.nest.shape) + stride - 2)
+        return self.builder.mul(count, self.spread(true_stride, count.type.lanes))
+
+    def from_table(self, slot: int) -> Value:
+        table = self.pointers[self.nest.operands - 1]
+        return self.builder.load(I64, self.builder.offset(table, slot, I64))
+
     def run(self, numbers: Iterable[int], position: Position) -> None:
         for number in numbers:
             instruction = self.nest.instructions[number]
@@ -89,7 +104,9 @@ class Body:
         stride = self.stride(access, position)
         type = memory_type(dtype, lanes)
         if pointer.type.lanes > 1 or (stride not in (0, 1) and position.count is None):
-            value = self.gather(type, pointer, stride, position)
+            name = f"llvm.masked.gather.{type.suffix}.v{lanes}p0"
+            places = self.each_lane(type, pointer, stride, position)
+            value = builder.call(name, type, *places, constant(type, 0))
         elif stride == 0:
             value = builder.load(memory_type(dtype), pointer)
         elif stride == 1:
@@ -105,13 +122,14 @@ class Body:
                 value = builder.instruction(type, f"insertelement {value}, {one}, i32 {lane}")
         return builder.compare("ne", value, 0) if dtype.kind == "b" else value
 
-    def gather(self, type: Type, pointer: Value, stride: int, position: Position) -> Value:
+    def each_lane(
+        self, type: Type, pointer: Value, stride: int, position: Position
+    ) -> tuple[Value, Value]:
+        """The address of every lane, and the mask of those that may be touched."""
         if stride:
-            steps = lane_constants("i64", [lane * stride for lane in range(type.lanes)])
+            steps = self.times(lane_constants("i64", range(type.lanes)), stride)
             pointer = self.builder.offset(pointer, steps, Type(type.element))
-        name = f"llvm.masked.gather.{type.suffix}.v{type.lanes}p0"
-        mask = position.mask or constant(type.of("i1"), 1)
-        return self.builder.call(name, type, pointer, mask, constant(type, 0))
+        return pointer, position.mask or constant(type.of("i1"), 1)
 
     def store(
         self, access: Access, dtype: DType, position: Position, value: Value, *lookups: Value
@@ -124,11 +142,13 @@ class Body:
             value = builder.convert("zext", value, value.type.of("i8"))
         if stride in (0, 1):
             builder.store(value, pointer, position.mask)
-            return
-        assert position.count is not None
-        for lane in range(position.count):
-            place = builder.offset(pointer, lane * stride, memory_type(dtype))
-            builder.store(builder.lane(value, lane), place)
+        elif position.count is None:
+            name = f"llvm.masked.scatter.{value.type.suffix}.v{position.lanes}p0"
+            builder.call(name, None, value, *self.each_lane(value.type, pointer, stride, position))
+        else:
+            for lane in range(position.count):
+                place = builder.offset(pointer, lane * stride, memory_type(dtype))
+                builder.store(builder.lane(value, lane), place)
 
     def stride(self, access: Access, position: Position) -> int:
         return 0 if position.lanes == 1 or self.vector is None else access.strides[self.vector]
@@ -144,8 +164,7 @@ class Body:
             if isinstance(index, int):
                 offset += index * stride
             elif stride:
-                steps = index if stride == 1 else builder.mul(index, stride)
-                pointer = builder.offset(pointer, steps, element)
+                pointer = builder.offset(pointer, self.times(index, stride), element)
         pointer = builder.offset(pointer, offset, element)
         for index, (length, stride) in zip(lookups, access.lookups, strict=True):
             index = self.spread(index, max(index.type.lanes, pointer.type.lanes))

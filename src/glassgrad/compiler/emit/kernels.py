@@ -1,4 +1,4 @@
-"""From a nest to the kernels that run it."""
+"""From a nest of loops to the kernels that run it."""
 
 from __future__ import annotations
 
@@ -7,10 +7,9 @@ import math
 from typing import NamedTuple
 
 from glassgrad.compiler import windows
-from glassgrad.compiler.emit.body import Body, Position
+from glassgrad.compiler.emit.body import Position
 from glassgrad.compiler.emit.builder import PTR, Builder, Value
 from glassgrad.compiler.emit.loops import PART, Loops
-from glassgrad.compiler.emit.matmul import Product, blas_loop, emit_product, prefers_blas
 from glassgrad.compiler.emit.regions import merge_axes, split_into_regions
 from glassgrad.compiler.emit.schedule import Schedule, is_worth_packing, make_schedule
 from glassgrad.compiler.emit.target import Target
@@ -25,15 +24,14 @@ class Launch(NamedTuple):
 
 class Code(NamedTuple):
     launches: list[Launch]
-    #: Bytes that pass between the launches. They are the operand after the nest's own.
-    temporary: int = 0
+    #: Operands after the nest's own: so many bytes of temporary memory, or constant data.
+    extras: tuple[int | bytes, ...] = ()
 
 
 @functools.lru_cache(maxsize=1024)
-def emit_nest(nest: Nest, target: Target) -> Code:
-    if nest.instructions[0].op == "product":
-        return _product(nest, target)
-    regions = [(region, make_schedule(region, target)) for region in split_into_regions(nest)]
+def loop_kernels(nest: Nest, target: Target) -> Code:
+    nests = [nest] if nest.is_generic else split_into_regions(nest)
+    regions = [(region, make_schedule(region, target)) for region in nests]
     region, schedule = regions[0]
     if schedule.split in region.reduced:
         return _sum_in_two_stages(region, schedule, target)
@@ -109,41 +107,4 @@ def _sum_in_two_stages(nest: Nest, schedule: Schedule, target: Target) -> Code:
     kernel.add(nest, schedule)
     adding = merge_axes(Nest((schedule.parts, results), tuple(second), table + 1, (0,)))
     last = _loops([(adding, make_schedule(adding, target, threaded=False))], target)
-    return Code([kernel.launch(schedule.parts), last], size)
-
-
-def _product(nest: Nest, target: Target) -> Code:
-    """The product is the first instruction, and the others finish each vector of it."""
-    first = nest.instructions[0]
-    a, b, k = first.detail
-    batch, m, n = (1, *nest.shape)[-3:]
-    a_strides, b_strides = ((0, *access.strides)[-3:] for access in (a, b))
-    product = Product(batch, m, n, k, first.dtype, a_strides, b_strides)
-    if prefers_blas(product, target):
-        return _product_by_blas(nest, product, target)
-    builder = Builder()
-    pointers = [builder.operand(operand) for operand in range(nest.operands)]
-    body = Body(builder, target, nest, pointers, len(nest.shape) - 1)
-
-    def finish(item: Value, row: Value, column: Value, value: Value, mask: Value | None) -> None:
-        indices = dict[int, Value | int](enumerate((item, row, column)[-len(nest.shape) :]))
-        lanes = value.type.lanes
-        position = Position(indices, {0: value}, lanes, mask, None if mask else lanes)
-        body.run(range(1, len(nest.instructions)), position)
-
-    sizes = emit_product(builder, target, product, pointers[a.operand], pointers[b.operand], finish)
-    return Code([Launch(builder.kernel(*sizes), tuple(range(nest.operands)))])
-
-
-def _product_by_blas(nest: Nest, product: Product, target: Target) -> Code:
-    first, *rest = nest.instructions
-    a, b, _ = first.detail
-    if len(rest) == 1 and rest[0].op == "store":
-        return Code([Launch(blas_loop(product), (a.operand, b.operand, rest[0].detail.operand))])
-    result = Access(nest.operands, windows.contiguous(nest.shape))
-    finishing = Nest(
-        nest.shape, (Instruction("load", first.dtype, (), result), *rest), nest.operands + 1
-    )
-    multiply = Launch(blas_loop(product), (a.operand, b.operand, result.operand))
-    size = math.prod(nest.shape) * first.dtype.itemsize
-    return Code([multiply, *emit_nest(finishing, target).launches], size)
+    return Code([kernel.launch(schedule.parts), last], (size,))

@@ -1,15 +1,19 @@
 """Emits the loops of a nest, as its schedule lays them out.
 
-for each kept axis:                 instructions run in the outermost loop that they vary in
-    for each reduced axis:          every loop sums into registers of its own
-        ...
-    bring the lanes together, and store the sums
+An instruction runs in the outermost loop that it varies in. Each loop along a reduced axis adds
+into registers of its own:
+
+    for each kept axis:
+        for each reduced axis:
+            ...
+        bring the lanes together, and store the sums
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from glassgrad.compiler.emit import arithmetic
 from glassgrad.compiler.emit.body import Body, Position, first_lanes
@@ -26,6 +30,14 @@ PART = Value(I64, "%part")
 Index = Value | int
 #: One partial result for each of the nest's folds.
 Sums = list[Value]
+Inside = Callable[[Position], Sums]
+
+
+class Span(NamedTuple):
+    start: Index
+    stop: Index
+    step: int
+    most: int  # a bound on stop - start
 
 
 class Loops:
@@ -72,25 +84,17 @@ class Loops:
 
     # Loops
 
-    def scalar_loop(
-        self, axis: int, position: Position, inside: Callable[[Position], Sums]
-    ) -> Sums:
-        start, stop, most = self.bounds(axis, self.nest.shape[axis])
+    def scalar_loop(self, axis: int, position: Position, inside: Inside) -> Sums:
         lanes = position.lanes
         if self.schedule.vector in self.nest.reduced:
             lanes = min(self.schedule.width, self.schedule.register)
-        return self.repeat(
-            axis, start, stop, 1, most, lanes, lambda i: inside(position.at(axis, i))
-        )
+        span = self.span(axis, self.body.length(axis), 1)
+        return self.repeat(axis, span, lanes, lambda index: inside(position.at(axis, index)))
 
-    def vector_loop(
-        self, axis: int, position: Position, inside: Callable[[Position], Sums]
-    ) -> Sums:
+    def vector_loop(self, axis: int, position: Position, inside: Inside) -> Sums:
+        """Whole vectors and then the rest, or else one loop that masks whatever lies beyond."""
         builder, schedule = self.builder, self.schedule
-        length, width = self.nest.shape[axis], schedule.width
-        masked = schedule.mask_every_turn and length > width and length % width > 0
-        rest = 0 if masked else length % width
-        start, stop, most = self.bounds(axis, length - rest)
+        length, width = self.body.length(axis), schedule.width
         result_lanes = min(width, schedule.register)
 
         def turn(index: Index, count: Index) -> Sums:
@@ -99,55 +103,47 @@ class Loops:
             mask = first_lanes(builder, count, lanes)
             return inside(replace(position.at(axis, index), lanes=lanes, mask=mask, count=known))
 
-        def whole_turn(index: Index) -> Sums:
-            if masked and isinstance(index, Value):
-                return turn(index, builder.sub(constant(I64, length), index))
-            return turn(index, width)
+        def loop(stop: Index, each: Callable[[Index], Sums]) -> Sums:
+            sums = self.repeat(axis, self.span(axis, stop, width), width, each)
+            return self.all_resized(sums, result_lanes)
+
+        if schedule.mask_every_turn or isinstance(length, Value):
+            return loop(length, lambda i: turn(i, builder.sub(_value(length), i)))
+        rest = length % width
+        whole = length - rest
+        sums = loop(whole, lambda index: turn(index, width)) if whole else []
 
         def last_turn() -> Sums:
-            tail = self.all_resized(turn(length - rest, rest), result_lanes)
+            tail = self.all_resized(turn(whole, rest), result_lanes)
             return self.combined(sums, tail) if sums else tail
 
-        sums: Sums = []
-        if length > rest:
-            sums = self.repeat(axis, start, stop, width, most, width, whole_turn)
-            sums = self.all_resized(sums, result_lanes)
         if rest and axis == schedule.split:
             return builder.when(builder.compare("eq", PART, schedule.parts - 1), last_turn, sums)
         return last_turn() if rest else sums
 
-    def bounds(self, axis: int, length: int) -> tuple[Index, Index, int]:
-        """Where this part starts and stops, and the most elements that it can have."""
+    def span(self, axis: int, stop: Index, step: int) -> Span:
+        """This part's share of `range(0, stop, step)`."""
+        builder, chunk = self.builder, self.schedule.chunk
         if axis != self.schedule.split:
-            return 0, length, length
-        chunk = self.schedule.chunk
-        start = self.builder.mul(PART, chunk)
-        return start, self.builder.intrinsic("smin", self.builder.add(start, chunk), length), chunk
+            return Span(0, stop, step, stop if isinstance(stop, int) else self.nest.shape[axis])
+        start = builder.mul(PART, chunk)
+        return Span(start, builder.intrinsic("smin", builder.add(start, chunk), stop), step, chunk)
 
-    def repeat(
-        self,
-        axis: int,
-        start: Index,
-        stop: Index,
-        step: int,
-        most: int,
-        lanes: int,
-        turn: Callable[[Index], Sums],
-    ) -> Sums:
+    def repeat(self, axis: int, span: Span, lanes: int, turn: Callable[[Index], Sums]) -> Sums:
         builder = self.builder
-        if most <= step and isinstance(start, int):
-            return turn(start)
+        start, stop, step, most = span
+        if start == 0 and stop == step:
+            return turn(0)
         if axis not in self.nest.reduced:
             return builder.loop(start, stop, step, turn)
         if most > 2 * BLOCK * step and any(self.rounds(fold) for fold in self.folds):
-            block, inner = BLOCK * step, turn
+            block = BLOCK * step
 
             def one_block(first: Index) -> Sums:
-                assert isinstance(first, Value)
-                end = builder.intrinsic("smin", builder.add(first, block), stop)
-                return self.repeat(axis, first, end, step, block, lanes, inner)
+                end = builder.intrinsic("smin", builder.add(_value(first), block), stop)
+                return self.repeat(axis, Span(first, end, step, block), lanes, turn)
 
-            return self.repeat(axis, start, stop, block, most, lanes, one_block)
+            return self.repeat(axis, Span(start, stop, block, most), lanes, one_block)
         zeros = [self.identity(fold, lanes) for fold in self.folds]
         return builder.loop(start, stop, step, lambda i, *s: self.combined(list(s), turn(i)), zeros)
 
@@ -182,3 +178,7 @@ class Loops:
             return builder.instruction(padding.type, f"insertelement {padding}, {value}, i32 0")
         padding = self.identity(fold, have)
         return builder.shuffle(value, padding, [min(lane, have) for lane in range(lanes)])
+
+
+def _value(index: Index) -> Value:
+    return index if isinstance(index, Value) else constant(I64, index)

@@ -42,8 +42,8 @@ def split_into_regions(nest: Nest) -> list[Nest]:
     borders = [{0, n} for n in nest.shape]
     for instruction in nest.instructions:
         if instruction.op == "inside":
-            axis, start, stop = instruction.detail
-            borders[axis] |= {start, stop}
+            for border, ends in zip(borders, instruction.detail, strict=True):
+                border.update(ends)
     spans = [list(itertools.pairwise(sorted(border))) for border in borders]
     return [merge_axes(_region(nest, box)) for box in itertools.product(*spans)]
 
@@ -67,8 +67,9 @@ def _decided(
     for position, instruction in enumerate(instructions):
         args = tuple(stands_for[arg] for arg in instruction.args)
         if instruction.op == "inside":
-            axis, start, stop = instruction.detail
-            position = args[0] if start <= box[axis][0] < stop else args[1]
+            spans = zip(box, instruction.detail, strict=True)
+            is_inside = all(start <= first < stop for (first, _), (start, stop) in spans)
+            position = args[0] if is_inside else args[1]
         elif instruction.op == "where" and result[args[0]].op == "number":
             position = args[1] if any(result[args[0]].detail) else args[2]
         stands_for.append(position)

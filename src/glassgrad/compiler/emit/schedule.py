@@ -17,6 +17,8 @@ from glassgrad.compiler.nests import Access, Nest
 PART_WORK, MAX_PARTS = 20_000, 64
 #: The work of bringing the lanes of one vector together, and of moving one lane on its own.
 ACROSS_LANES, ONE_LANE = 12, 2.5
+#: The work of moving a vector of an array that is too large for the first cache.
+FAR_VECTOR, CACHE_BYTES = 5, 64 * 1024
 #: A body this costly is emitted once, with a mask, instead of again for the last few elements.
 HEAVY = 24
 #: A part of a sum covers at least this many rows, so that the partial sums are few in comparison.
@@ -44,8 +46,10 @@ def make_schedule(nest: Nest, target: Target, threaded: bool = True) -> Schedule
     schedule = Schedule(_order(nest, vector))
     if vector is not None:
         body = sum(arithmetic.cost(each.op) for each in nest.instructions)
-        masked = body >= HEAVY and target.has("avx512dq") and _is_contiguous(nest, vector)
         width = _width(nest, vector, register, body)
+        has_rest = nest.shape[vector] > width and nest.shape[vector] % width > 0
+        masks_are_free = target.has("avx512dq") and _is_contiguous(nest, vector)
+        masked = has_rest and body >= HEAVY and masks_are_free
         schedule = Schedule(schedule.order, vector, width, register, masked)
     parts = min(int(work[vector] // PART_WORK), MAX_PARTS)
     return _divided(nest, schedule, parts) if threaded and parts > 1 else schedule
@@ -53,9 +57,9 @@ def make_schedule(nest: Nest, target: Target, threaded: bool = True) -> Schedule
 
 def is_worth_packing(nest: Nest, access: Access, vector: int) -> bool:
     """Whether to transpose a small array first, so that the many reads of it are contiguous."""
-    if access.strides[vector] in (0, 1) or access.lookups:
+    if access.strides[vector] in (0, 1) or access.lookups or nest.is_generic:
         return False
-    elements = math.prod(n for n, stride in zip(nest.shape, access.strides, strict=True) if stride)
+    elements = _footprint(nest, access)
     reads = math.prod(nest.shape) // elements
     # Every part makes its own copy.
     return reads >= 16 and elements <= min(max(1024, reads * 4), 32_768)
@@ -63,6 +67,10 @@ def is_worth_packing(nest: Nest, access: Access, vector: int) -> bool:
 
 def power_of_two(at_least: int) -> int:
     return 1 << (at_least - 1).bit_length()
+
+
+def _footprint(nest: Nest, access: Access) -> int:
+    return math.prod(n for n, stride in zip(nest.shape, access.strides, strict=True) if stride)
 
 
 def _order(nest: Nest, vector: int | None) -> tuple[int, ...]:
@@ -90,6 +98,8 @@ def _work(nest: Nest, vector: int | None, register: int) -> float:
             elif vector is not None and access and access.strides[vector] != 1:
                 total += results * ONE_LANE * register
         elif access and vector is not None and vector in varying:
+            if _footprint(nest, access) * instruction.dtype.itemsize > CACHE_BYTES:
+                each = FAR_VECTOR
             is_load = instruction.op == "load"
             indices = instruction.args if is_load else instruction.args[1:]
             scattered = abs(access.strides[vector]) > 1 or any(vector in axes[i] for i in indices)
@@ -114,7 +124,7 @@ def _width(nest: Nest, vector: int, register: int, body: int) -> int:
     length = nest.shape[vector]
     folds = sum(each.op == "fold" for each in nest.instructions)
     unroll = 1
-    if folds and body < HEAVY:
+    if folds and body < HEAVY and not nest.is_generic:
         unroll = 4 if folds == 1 and body < HEAVY // 2 else 2
         if vector in nest.reduced and length < 4 * unroll * register:
             unroll = 1
@@ -131,6 +141,8 @@ def _divided(nest: Nest, schedule: Schedule, parts: int) -> Schedule:
         return schedule.width if axis == schedule.vector else 1
 
     def most(axis: int) -> int:
+        if nest.is_generic and axis in nest.reduced:
+            return 1  # the table of partial sums has a fixed size
         grain = step(axis) * (MIN_ROWS if has_rows and axis in nest.reduced else 1)
         return min(nest.shape[axis] // grain, parts)
 
