@@ -5,6 +5,7 @@ import numpy as np
 from glassgrad.capture.calling import call_traced
 from glassgrad.compiler.emit.target import current_target
 from glassgrad.compiler.pipeline import compile_graph
+from glassgrad.compiler.program import Kernel
 from glassgrad.compiler.runtime import load
 from glassgrad.core import tree
 from glassgrad.tracing import Tracer, node_of
@@ -30,4 +31,4 @@ def compiled(f, *arrays):
 
 
 def kernel_count(program):
-    return len({row.work.body for row in program.rows})
+    return len({row.work.body for row in program.rows if isinstance(row.work, Kernel)})

@@ -5,6 +5,8 @@ import pytest
 from compiler.harness import compiled, kernel_count, program_of
 
 import glassgrad as gg
+from glassgrad.compiler.emit.target import current_target
+from glassgrad.compiler.runtime import load
 
 rng = np.random.default_rng(0)
 
@@ -144,3 +146,33 @@ def test_a_fill_loop_writes_in_place():
     # A copy of the whole array would be a loop.
     assert sum("phi i64" in row.work.body for row in program.rows) < 10
     np.testing.assert_allclose(compiled(gradient, x)(x)[0], gradient(x), atol=1e-12)
+
+
+def test_a_loop_whose_shapes_keep_changing_shares_generic_kernels():
+    def f(x):
+        x, energy = x.copy(), 0
+        for i in range(1, len(x)):
+            energy = energy + np.sum(np.exp(-np.sum((x[i:] - x[i - 1]) ** 2, axis=1)))
+            x[i:] *= 0.99
+            energy = energy + np.sum(np.tanh(x[:i] @ x[:4].T))
+        return energy
+
+    x, gradient = rng.normal(size=(250, 4)), gg.grad(f)
+    program = program_of(gradient, x)
+    assert kernel_count(program) < len(x)
+    np.testing.assert_allclose(load(program, current_target()).run(x)[0], gradient(x), atol=1e-9)
+
+
+def test_a_stencil_on_a_plane_and_its_gradient_take_one_pass_each():
+    def f(u):
+        v = u.copy()
+        v[1:-1, 1:-1] += u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]
+        return np.sum(np.sin(v))
+
+    u, gradient = rng.normal(size=(70, 90)), gg.grad(f)
+    assert len(program_of(gradient, u).rows) == 2
+    np.testing.assert_allclose(compiled(gradient, u)(u)[0], gradient(u), atol=1e-14)
+
+
+def test_work_after_a_stacked_product_is_part_of_it():
+    assert rows(lambda x, w, b: np.tanh(x @ w + b) + x, (4, 5, 30), (30, 30), 30) == 1

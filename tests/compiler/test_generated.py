@@ -7,6 +7,7 @@ from compiler.graphs import LONG, RandomGraph
 from compiler.harness import compiled
 
 import glassgrad as gg
+from glassgrad.compiler.emit import emitter
 from glassgrad.compiler.emit.target import Target
 from glassgrad.compiler.pipeline import compile_graph
 from glassgrad.compiler.program import Kernel
@@ -33,6 +34,14 @@ def test_small_graphs_match_numpy_exactly(cpu):
 def test_large_graphs_match_numpy_exactly(cpu):
     first = FIRST_SEED.get(cpu.cpu, 0)
     for seed in range(first, first + 25):
+        check(RandomGraph(seed, LONG, 300_000), cpu, seed)
+
+
+def test_generic_kernels_match_numpy_exactly(cpu, monkeypatch):
+    monkeypatch.setattr(emitter, "SPECIALISED", 0)
+    for seed in range(30):
+        check(RandomGraph(seed), cpu, seed)
+    for seed in range(8):
         check(RandomGraph(seed, LONG, 300_000), cpu, seed)
 
 

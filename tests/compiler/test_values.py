@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from compiler.harness import compiled, program_of
 
+from glassgrad import ops
 from glassgrad.compiler.program import Callback, InnerLoop
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -142,3 +143,14 @@ def test_what_has_no_code_of_ours_still_runs():
     x = np.arange(9.0)
     assert {InnerLoop, Callback} < {type(row.work) for row in program_of(f, x).rows}
     check(f, x)
+
+
+def test_an_index_is_checked_even_if_its_result_is_not_used():
+    run = compiled(lambda x, i: [x[i], x + 1][1], np.ones(3), np.array([0, 2]))
+    assert run(np.ones(3), np.array([0, -3])) is not None
+    assert run(np.ones(3), np.array([0, 3])) is None
+
+
+def test_a_users_operation_may_have_the_name_of_one_of_ours():
+    double = ops.Opaque("cumsum", lambda x: 2 * x, register=False)
+    check(lambda x: [double(x)], np.arange(4.0))

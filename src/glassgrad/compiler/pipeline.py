@@ -41,7 +41,8 @@ def _foreign_row(term: Term, memory: Memory) -> Row:
     if term.op == "callback":
         return Row(term.detail, addresses)
     steps = tuple(operand.dtype.itemsize if operand.shape else 0 for operand in operands)
-    return Row(InnerLoop(*term.detail, (term.size,), steps), addresses)
+    ufunc, types = term.detail
+    return Row(InnerLoop(ufunc, types, (term.size,), steps), addresses)
 
 
 def _own_rows(group: Group, stored: set[Term], memory: Memory, emitter: Emitter) -> list[Row]:

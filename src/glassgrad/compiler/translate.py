@@ -1,0 +1,289 @@
+"""Turns one recorded node into terms, so that every graph compiles.
+
+An elementwise function that we have no code for runs as NumPy's own inner loop. Anything else
+that we do not know, operation or dtype, runs as a call back into Python.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.compiler import structure, windows
+from glassgrad.compiler.algebra import MAX_POWER, cast, elementwise
+from glassgrad.compiler.emit import arithmetic
+from glassgrad.compiler.program import ArrayType, Callback
+from glassgrad.compiler.terms import BOOL, INDEX, DType, Term, Terms
+from glassgrad.compiler.windows import squeeze
+from glassgrad.core.node import Node, Shape
+from glassgrad.core.primitive import REGISTRY, Primitive
+
+#: `rule(terms, node, *inputs)` gives the node's term, or None if only Python can compute it.
+Rule = Callable[..., Term | None]
+
+
+def translate(terms: Terms, node: Node, inputs: list[Term]) -> Term:
+    if node.op is ops.guard:
+        return _guard(terms, node, inputs[0])
+    rule = rule_for(node.op)
+    if rule is None:
+        return _callback(terms, node, inputs)
+    if 0 in node.shape:
+        return _nothing(terms, node)
+    for typed in (node, *node.inputs):
+        if typed.dtype not in arithmetic.ELEMENTS:
+            return _callback(terms, node, inputs)
+    return rule(terms, node, *inputs) or _callback(terms, node, inputs)
+
+
+def rule_for(op: Primitive) -> Rule | None:
+    # A user's operation may have any name, ours included.
+    if op.ufunc is None and REGISTRY.get(op.name) is not op:
+        return None
+    return _elementwise if isinstance(op, ops.Elementwise) else _RULES.get(op.name)
+
+
+def translate_constant(terms: Terms, node: Node) -> Term:
+    if 0 in node.shape:
+        return _nothing(terms, node)
+    array = np.asarray(node.value, node.dtype)
+    if node.dtype not in arithmetic.ELEMENTS:
+        return terms.make("constant", (), array.tobytes(), squeeze(node.shape), node.dtype)
+    return terms.constant(array) if node.shape else terms.number(array, node.dtype)
+
+
+def index_nodes(node: Node) -> tuple[Node, ...]:
+    if node.op is ops.gather:
+        return node.inputs[1:]
+    return node.inputs[2:] if node.op is ops.scatter else ()
+
+
+def check_indices(terms: Terms, node: Node, indices: list[Term]) -> None:
+    """All that is left of indexing whose result nobody uses: NumPy would still raise."""
+    for index, length in zip(indices, node.inputs[0].shape, strict=False):
+        if index.size:
+            index = cast(terms, index, INDEX)
+            for op, limit in (("less", -length), ("greater_equal", length)):
+                _check(terms, elementwise(terms, op, BOOL, index, terms.number(limit, INDEX)))
+
+
+def _check(terms: Terms, failed: Term) -> None:
+    if failed.as_number() is None or failed.as_number():
+        terms.make("check", (failed,), None, failed.shape, BOOL)
+
+
+def _nothing(terms: Terms, node: Node) -> Term:
+    return terms.unique("empty", (), None, squeeze(node.shape), node.dtype)
+
+
+def _callback(terms: Terms, node: Node, inputs: list[Term]) -> Term:
+    compute, params = node.op.compute, node.params
+    weak = [operand.weak for operand in node.inputs]
+
+    def function(*arrays: np.ndarray) -> Any:
+        values = (a.item() if is_weak else a for a, is_weak in zip(arrays, weak, strict=True))
+        return compute(*values, **params)
+
+    arguments = tuple(ArrayType(operand.shape, operand.dtype) for operand in node.inputs)
+    call = Callback(function, arguments, ArrayType(node.shape, node.dtype))
+    return terms.unique("callback", tuple(inputs), call, squeeze(node.shape), node.dtype)
+
+
+def _guard(terms: Terms, node: Node, x: Term) -> Term:
+    shape = node.inputs[0].shape
+    values = np.broadcast_to(np.asarray(node.params["expected"], x.dtype), shape)
+    if x.dtype not in arithmetic.ELEMENTS:
+
+        def differs(array: np.ndarray) -> np.ndarray:
+            return np.asarray(not np.array_equal(array, values, equal_nan=True))
+
+        call = Callback(differs, (ArrayType(shape, x.dtype),), ArrayType((), BOOL))
+        _check(terms, terms.unique("callback", (x,), call, (), BOOL))
+    elif x.size:
+        expected = terms.constant(values)
+        failed = elementwise(terms, "not_equal", BOOL, x, expected)
+        if x.dtype.kind == "f" and np.isnan(values).any():
+            are_numbers = [elementwise(terms, "equal", BOOL, term, term) for term in (x, expected)]
+            either = elementwise(terms, "logical_or", BOOL, *are_numbers)
+            failed = elementwise(terms, "logical_and", BOOL, failed, either)
+        _check(terms, failed)
+    return x
+
+
+# Elementwise operations
+
+
+def _elementwise(terms: Terms, node: Node, *inputs: Term) -> Term | None:
+    name, dtypes = _operation(node)
+    if dtypes is None:
+        return None
+    operands = []
+    for operand, term, dtype in zip(node.inputs, inputs, dtypes, strict=True):
+        term = cast(terms, term, dtype)
+        operands.append(terms.broadcast(term, operand.shape, node.shape) if term.shape else term)
+    if name == "identity":
+        return operands[0]
+    if name == "where" or arithmetic.can_emit(name, dtypes):
+        return elementwise(terms, name, node.dtype, *operands)
+    if name == "power":
+        # Of integers. NumPy's loop would report a negative power by raising, which we cannot hear.
+        power = operands[1].as_number()
+        is_small = power is not None and 0 <= power <= MAX_POWER
+        return elementwise(terms, name, node.dtype, *operands) if is_small else None
+    ufunc = node.op.ufunc
+    types = ufunc and _loop_types(ufunc, dtypes, node.dtype)
+    if not types:
+        return None
+    return terms.make("ufunc", tuple(operands), (ufunc, types), squeeze(node.shape), node.dtype)
+
+
+_ON_BOOLS = {
+    **dict.fromkeys(("add", "maximum", "fmax", "bitwise_or"), "logical_or"),
+    **dict.fromkeys(("multiply", "minimum", "fmin", "bitwise_and"), "logical_and"),
+    "bitwise_xor": "logical_xor",
+    "invert": "logical_not",
+}
+_operations: dict[tuple[Any, ...], tuple[str, tuple[DType, ...] | None]] = {}
+
+
+def _operation(node: Node) -> tuple[str, tuple[DType, ...] | None]:
+    """What to emit, and the dtypes to cast the operands to. None if only Python can do it."""
+    key = (node.op, node.dtype, *[(operand.dtype, operand.weak) for operand in node.inputs])
+    if key not in _operations:
+        _operations[key] = _find_operation(node)
+    return _operations[key]
+
+
+def _find_operation(node: Node) -> tuple[str, tuple[DType, ...] | None]:
+    name, count = node.op.name, len(node.inputs)
+    if name in ("cast", "identity", "stop_gradient", "positive", "conjugate"):  # real ones
+        return "identity", (node.dtype,)
+    if name == "where":
+        return name, (BOOL, node.dtype, node.dtype)
+    if name.startswith("logical_"):
+        return name, (BOOL,) * count
+    dtypes = tuple(ops.operand_dtypes(node))
+    if node.dtype == BOOL and dtypes[0].kind in "iu" and any(x.weak for x in node.inputs):
+        # A Python integer is compared by its value, even with a type too narrow for it.
+        return name, None if np.dtype(np.uint64) in dtypes else (INDEX,) * count
+    if any(dtype not in arithmetic.ELEMENTS for dtype in dtypes):
+        return name, None
+    return (_ON_BOOLS.get(name, name) if dtypes[0] == BOOL else name), dtypes
+
+
+@functools.cache
+def _loop_types(ufunc: np.ufunc, operands: tuple[DType, ...], result: DType) -> str | None:
+    types = "".join(dtype.char for dtype in operands) + "->" + result.char
+    return types if types in ufunc.types else None
+
+
+# Everything else
+
+
+def _reduction(combine: str, on_bools: str, start: int) -> Rule:
+    def rule(terms: Terms, node: Node, x: Term) -> Term:
+        if x.size == 0:
+            return terms.number(start, node.dtype, squeeze(node.shape))
+        axes = windows.squeeze_axes(node.params["axes"], node.inputs[0].shape)
+        op = on_bools if node.dtype == BOOL else combine
+        return structure.reduce(terms, op, cast(terms, x, node.dtype), axes)
+
+    return rule
+
+
+def _position(combine: str) -> Rule:
+    def rule(terms: Terms, node: Node, x: Term) -> Term:
+        axes = windows.squeeze_axes(node.params["axes"], node.inputs[0].shape)
+        numbers = cast(terms, x, INDEX) if x.dtype == BOOL else x
+        return structure.first_extreme(terms, combine, numbers, axes)
+
+    return rule
+
+
+def _broadcast(terms: Terms, node: Node, x: Term) -> Term:
+    return terms.broadcast(x, node.inputs[0].shape, node.shape)
+
+
+def _reshape(terms: Terms, node: Node, x: Term) -> Term:
+    return terms.reshape(x, squeeze(node.shape))
+
+
+def _transpose(terms: Terms, node: Node, x: Term) -> Term:
+    window = windows.transposing(node.inputs[0].shape, node.params["axes"])
+    return terms.view(x, window, squeeze(node.shape))
+
+
+def _slice(terms: Terms, node: Node, x: Term) -> Term:
+    window = windows.slicing(node.inputs[0].shape, node.params["index"], node.shape)
+    return structure.read(terms, x, window, squeeze(node.shape))
+
+
+def _update(terms: Terms, node: Node, base: Term, value: Term) -> Term:
+    box = windows.slicing(node.shape, node.params["index"], node.inputs[1].shape)
+    return structure.write(terms, base, value, box, node.params["add"])
+
+
+def _indices(
+    terms: Terms, nodes: tuple[Node, ...], indices: tuple[Term, ...], shape: Shape, trailing: int
+) -> tuple[Term, ...]:
+    """Each index array, spread over the shape of the elements that they pick together."""
+    return tuple(
+        terms.broadcast(cast(terms, index, INDEX), node.shape + (1,) * trailing, shape)
+        for node, index in zip(nodes, indices, strict=True)
+    )
+
+
+def _gather(terms: Terms, node: Node, x: Term, *indices: Term) -> Term:
+    source, count = node.inputs[0].shape, len(indices)
+    indices = _indices(terms, node.inputs[1:], indices, node.shape, len(source) - count)
+    return terms.make("gather", (x, *indices), source[:count], squeeze(node.shape), node.dtype)
+
+
+def _scatter(terms: Terms, node: Node, base: Term, value: Term, *indices: Term) -> Term:
+    if value.size == 0:
+        return base
+    picked, count = node.inputs[1].shape, len(indices)
+    indices = _indices(terms, node.inputs[2:], indices, picked, len(node.shape) - count)
+    detail = (node.shape[:count], node.params["add"])
+    return terms.make("scatter", (base, value, *indices), detail, base.shape, base.dtype)
+
+
+def _concatenate(terms: Terms, node: Node, *pieces: Term) -> Term:
+    shaped = [(piece, operand.shape) for piece, operand in zip(pieces, node.inputs, strict=True)]
+    return structure.concatenate(terms, shaped, node.params["axis"] % len(node.shape), node.shape)
+
+
+def _matmul(terms: Terms, node: Node, a: Term, b: Term) -> Term:
+    return structure.matmul(terms, a, node.inputs[0].shape, b, node.inputs[1].shape)
+
+
+def _cumsum(terms: Terms, node: Node, x: Term) -> Term:
+    x = cast(terms, x, node.dtype)
+    axes = windows.squeeze_axes([node.params["axis"] % len(node.shape)], node.shape)
+    return terms.make("scan", (x,), axes[0], x.shape, x.dtype) if axes else x
+
+
+_RULES: dict[str, Rule] = {
+    "sum": _reduction("add", "logical_or", 0),
+    "prod": _reduction("multiply", "logical_and", 1),
+    "max": _reduction("maximum", "logical_or", 0),
+    "min": _reduction("minimum", "logical_and", 1),
+    "any": _reduction("maximum", "logical_or", 0),
+    "all": _reduction("minimum", "logical_and", 1),
+    "argmax": _position("maximum"),
+    "argmin": _position("minimum"),
+    "broadcast": _broadcast,
+    "reshape": _reshape,
+    "transpose": _transpose,
+    "slice": _slice,
+    "update": _update,
+    "gather": _gather,
+    "scatter": _scatter,
+    "concatenate": _concatenate,
+    "matmul": _matmul,
+    "cumsum": _cumsum,
+}
