@@ -33,6 +33,6 @@ def training(problem, *, compiled):
     def step():
         nonlocal params, state
         loss, params, state = run(params, state, *problem.data)
-        return loss, state.mean
+        return loss, state.moments[0]
 
     return step

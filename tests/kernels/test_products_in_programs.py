@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compiler.harness import compiled
+from compiler.harness import compiled, program_of
 
 import glassgrad as gg
 
@@ -21,3 +21,48 @@ def test_a_masked_row_hides_nan_in_a_transposed_operand(stack):
     results = compiled(gg.grad(f, (0, 1)), x, w, keep)(x, w, keep)
     for result, wanted in zip(results, expected, strict=True):
         np.testing.assert_allclose(result, wanted, atol=1e-12)
+
+
+def whole_numbers(*shapes):
+    rng = np.random.default_rng(1)
+    return [rng.integers(-3, 4, shape).astype(float) for shape in shapes]
+
+
+@pytest.mark.parametrize("w_shape", [(7, 19), (3, 5, 7, 19)])
+@pytest.mark.parametrize("bias_shape", [(19,), (3, 5, 6, 19)])
+def test_work_after_a_stacked_product_is_part_of_it(w_shape, bias_shape):
+    def f(x, w, bias):
+        return np.maximum(x @ w + bias, 0)
+
+    arrays = whole_numbers((3, 5, 6, 7), w_shape, bias_shape)
+    assert len(program_of(f, *arrays).rows) == 1
+    np.testing.assert_array_equal(compiled(f, *arrays)(*arrays)[0], f(*arrays))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda y: (y, y + 1),
+        lambda y: (y + 1, y[1:, ::2] * 2, y.reshape(6, 4, -1) - 1),
+        lambda y: (y.reshape(24, -1) + 1, y * y),
+        lambda y: (y.sum(axis=1), y[[2, 0]], np.sort(y), np.cumsum(y, axis=0)),
+        lambda y: (y @ np.swapaxes(y, 1, 2), np.concatenate([y, y])),
+    ],
+)
+def test_a_stacked_product_can_be_used_in_several_shapes(use):
+    def f(x, w):
+        return use(x @ w)
+
+    arrays = whole_numbers((4, 6, 7), (7, 19))
+    for result, expected in zip(compiled(f, *arrays)(*arrays), f(*arrays), strict=True):
+        np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize(("samples", "rows"), [(20_000, 2), (20_011, 1)])
+def test_a_long_sum_is_split_if_it_divides(samples, rows):
+    def f(x, g):
+        return x.T @ g
+
+    arrays = whole_numbers((samples, 6), (samples, 7))
+    assert len(program_of(f, *arrays).rows) == rows
+    np.testing.assert_array_equal(compiled(f, *arrays)(*arrays)[0], f(*arrays))

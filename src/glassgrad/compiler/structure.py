@@ -9,6 +9,7 @@ import numpy as np
 
 from glassgrad.compiler import windows
 from glassgrad.compiler.algebra import elementwise
+from glassgrad.compiler.products import product
 from glassgrad.compiler.terms import BOOL, INDEX, DType, Term, Terms
 from glassgrad.compiler.windows import Window
 from glassgrad.core.node import Shape
@@ -141,27 +142,7 @@ def matmul(terms: Terms, a: Term, a_shape: Shape, b: Term, b_shape: Shape) -> Te
     else:
         a = terms.reshape(terms.broadcast(a, a_shape, (*batch, m, k)), (count, m, k))
         b = terms.reshape(terms.broadcast(b, b_shape, (*batch, k, n)), (count, k, n))
-    operands = (_select_then_transpose(terms, a), _select_then_transpose(terms, b))
-    product = terms.make("product", operands, None, (*a.shape[:-1], n), a.dtype)
-    terms.near_product.add(product)
-    return terms.reshape(product, shape)
-
-
-def _select_then_transpose(terms: Terms, x: Term) -> Term:
-    """`where(mask, w.T, 0)`, the operand of a masked derivative, as `where(mask.T, w, 0).T`.
-
-    A product reads a transpose for free, but storing one takes many times as long as a copy.
-    """
-    if x.op != "where" or (source := x.inputs[1]).op != "view":
-        return x
-    down, across = source.detail.in_memory(source.inputs[0].shape)[1][-2:]
-    if down != 1 or across in (0, 1):
-        return x
-    *stack, rows, columns = range(len(x.shape))
-    swap = windows.transposing(x.shape, (*stack, columns, rows))
-    shape = (*x.shape[:-2], x.shape[-1], x.shape[-2])
-    inputs = [terms.view(each, swap, shape) if each.shape else each for each in x.inputs]
-    return terms.view(elementwise(terms, "where", x.dtype, *inputs), swap, x.shape)
+    return terms.reshape(product(terms, a, b), shape)
 
 
 def _multiply_and_sum(
