@@ -31,12 +31,14 @@ def read_only(value: Any) -> Any:
     """A view of an array through which it cannot be changed. Scalars pass through."""
     if isinstance(value, np.ndarray):
         value = value.view()
-        value.setflags(write=False)
+        value.setflags(False)
     return value
 
 
 def owner_of(array: np.ndarray) -> np.ndarray:
     """The array at the bottom of a chain of views."""
-    while isinstance(array.base, np.ndarray):
-        array = array.base
+    base = array.base
+    while base is not None:  # `as_strided` puts a plain object between a view and its array
+        array = base if isinstance(base, np.ndarray) else array
+        base = getattr(base, "base", None)
     return array

@@ -15,8 +15,8 @@ import numpy as np
 
 from glassgrad.capture.calling import call_traced
 from glassgrad.core import tree
-from glassgrad.tracing import Tracer, current_tape, handle
-from glassgrad.transforms.boundary import exported, named_after, protected
+from glassgrad.tracing import current_tape, detached, handle
+from glassgrad.transforms.boundary import named_after, protected
 from glassgrad.transforms.jitting.fastpath import MISS, FastPath
 from glassgrad.transforms.jitting.policy import Variants, eagerly
 from glassgrad.transforms.jitting.signature import Call
@@ -117,4 +117,4 @@ def _inlined(f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any
 
 
 def _own_handle(leaf: Any) -> Any:
-    return handle(exported(leaf)) if isinstance(leaf, (Tracer, np.ndarray)) else leaf
+    return handle(leaf.copy()) if isinstance(leaf, np.ndarray) else detached(leaf)

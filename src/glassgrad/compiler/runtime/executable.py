@@ -24,6 +24,7 @@ from glassgrad.compiler.runtime.threads import thread_count
 
 # A call this small is over before another thread could make use of the GIL.
 _FEW_ROWS, _FEW_BYTES = 32, 16_384
+_LARGE_RESULTS = 65_536
 
 #: The entry point and the pool serve every program, so they are loaded once and stay.
 _resident: dict[str, int] = {}
@@ -53,12 +54,16 @@ class Executable:
             key: self._header(row, addresses[kernels[key].body]) for key, row in rows.items()
         }
         self._plan = self._lay_out(program, headers)
+        if _bytes(self.outputs) > _LARGE_RESULTS:
+            _keep_freed_memory()
 
     def run(self, *arrays: Any) -> list[Any] | None:
         """The program's results as arrays, or None if it abandoned the call."""
         if self._run is None:
             self._run = self.function()
-        results = self._run(*(np.require(np.asarray(array), requirements=("C", "A")) for array in arrays))
+        results = self._run(
+            *(np.require(np.asarray(array), requirements=("C", "A")) for array in arrays)
+        )
         if results is NotImplemented:
             given = [ArrayType(np.shape(array), np.asarray(array).dtype) for array in arrays]
             raise TypeError(f"The program takes {self.inputs}, but was given {given}.")
@@ -148,8 +153,7 @@ class Executable:
         buffers = len(arrays) + 2
         workspace = whole_lines(WORD * (buffers + len(self.inputs)))
         scratch = workspace + self._threads * self._stride
-        touched = program.scratch + len(program.constants)
-        touched += sum(math.prod(array.shape) * array.dtype.itemsize for array in arrays)
+        touched = program.scratch + len(program.constants) + _bytes(arrays)
         return {
             "inputs": len(self.inputs),
             "buffers": buffers,
@@ -161,6 +165,19 @@ class Executable:
             "block_size": scratch + whole_lines(program.scratch),
             "releases_gil": self._threads > 1 or count > _FEW_ROWS or touched > _FEW_BYTES,
         }
+
+
+def _bytes(arrays: list[ArrayType]) -> int:
+    return sum(math.prod(array.shape) * array.dtype.itemsize for array in arrays)
+
+
+def _keep_freed_memory() -> None:
+    """Spare each call the page faults of results whose memory went back to the system.
+
+    glibc keeps up to twice the largest block that it has seen freed, for blocks under 32 MB.
+    So show it such a block, as any large temporary array would. No page of it is touched.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 def _has_work(row: Row) -> bool:

@@ -6,7 +6,7 @@ import enum
 import functools
 import os
 import sys
-from types import FunctionType, ModuleType
+import types
 from typing import Any
 
 
@@ -23,12 +23,15 @@ _PYTHON_FOLDER = os.path.dirname(os.__file__) + os.sep
 
 def author_of(thing: Any) -> tuple[Author, str]:
     """The author and top-level package of a function, module or class, or of an object's class."""
-    if isinstance(thing, FunctionType):
+    if isinstance(thing, types.FunctionType):
         namespace = thing.__globals__  # `functools.wraps` makes `__module__` lie.
-    elif isinstance(thing, ModuleType):
+    elif isinstance(thing, types.ModuleType):
         namespace = vars(thing)
     else:
-        name = (thing if isinstance(thing, type) else type(thing)).__module__
+        kind = thing if isinstance(thing, type) else type(thing)
+        name = kind.__module__
+        if name == "types" and not hasattr(types, kind.__name__):
+            return Author.USER, name  # as from `dataclasses.make_dataclass`
         namespace = getattr(sys.modules.get(name), "__dict__", {"__name__": name})
     return _author(str(namespace.get("__name__")), namespace.get("__file__"))
 

@@ -6,7 +6,7 @@ be used in any way, so it *escapes*:
 
 - a function's own paths are followed in turn;
 - a container or array is checked whole, and its items escape;
-- any other object is checked for each attribute that the code reads from values unknown to us.
+- any other object is checked along each *loose* path: one that starts at a value unknown to us.
 
 So `for layer in self.layers: layer.scale` checks the list and every layer's `scale`.
 Checking too much only costs time. Checking too little would give stale results.
@@ -16,27 +16,21 @@ from __future__ import annotations
 
 import array
 import builtins
+import contextvars
 import dataclasses
 import enum
 import functools
 import io
-import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from types import (
-    BuiltinMethodType,
-    FunctionType,
-    MemberDescriptorType,
-    MethodType,
-    ModuleType,
-    SimpleNamespace,
-)
+from collections.abc import Callable, Iterator
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from glassgrad.core.errors import TraceError
-from glassgrad.core.primitive import Traced
+from glassgrad.tracing import Tracer, is_traced
+from glassgrad.transforms.jitting import objects
 from glassgrad.transforms.jitting.authors import Author, author_of
 from glassgrad.transforms.jitting.checks import (
     Check,
@@ -44,6 +38,7 @@ from glassgrad.transforms.jitting.checks import (
     unchanged_contents,
     unchanged_items,
 )
+from glassgrad.transforms.jitting.objects import UNKNOWN
 from glassgrad.transforms.jitting.randomness import Draws
 from glassgrad.transforms.jitting.reads import Path, Step, paths_read
 
@@ -56,9 +51,9 @@ _CONTAINERS = (list, dict, set, deque, bytearray, array.array)
 _ONLY_WRITES = {"append", "appendleft", "extend", "add", "insert", "update", "clear"}
 _NOT_CONTENTS = {"shape", "ndim", "size", "dtype"}
 # With one of these, code can read attributes whose names it does not spell out.
-_REFLECTION = {"getattr", "hasattr", "vars", "__dict__", "attrgetter", "methodcaller", "copy"}
+_REFLECTION = {"getattr", "hasattr", "vars", "__dict__", "attrgetter", "methodcaller"}
 _NO_BEARING = {"__repr__", "__str__", "__hash__", "__setattr__", "__delattr__", "__del__"}
-_UNBOUND = object()
+_CONSTRUCTORS = {"__new__", "__init__", "__post_init__"}
 
 
 class Found(NamedTuple):
@@ -72,20 +67,20 @@ class Captured:
 
     def __init__(self) -> None:
         self.draws = Draws()
-        self.has_tracers = False
+        self.has_traced_values = False
         self._checks: dict[tuple[Any, ...], Check] = {}
         self._seen: dict[Any, Any] = {}  # It holds the objects, so that no id is used again.
         self._pending: deque[Callable[[], None]] = deque()
         self._objects: list[Found] = []
-        self._loose: dict[Path, None] = {}  # paths that start at unknown values
+        self._loose: dict[Path, None] = {}
         self._reflects = False
-        self._home: str | None = None
+        self._home: str | None = None  # the package of the first function met
 
     def add(self, value: Any, label: str) -> None:
         self._escape(Found(value, label))
 
-    def search(self, everything: bool = False) -> list[Check]:
-        if everything:
+    def search(self, all_attributes: bool = False) -> list[Check]:
+        if all_attributes:
             self._note_reflection()
         while self._pending:
             self._pending.popleft()()
@@ -93,10 +88,8 @@ class Captured:
 
     # Bookkeeping
 
-    def _is_new(self, key: Any, *things: Any) -> bool:
-        is_new = key not in self._seen
-        self._seen.setdefault(key, things)
-        return is_new
+    def _is_new(self, *things: Any) -> bool:
+        return self._seen.setdefault(tuple(map(id, things)), things) is things
 
     def _later(self, function: Callable[..., None], *args: Any) -> None:
         self._pending.append(functools.partial(function, *args))
@@ -104,8 +97,13 @@ class Captured:
     def _check(self, check: Check) -> None:
         self._checks.setdefault((check.template, *map(id, check.operands[:2])), check)
 
+    def _author(self, thing: Any) -> Author:
+        author, package = author_of(thing)
+        return Author.USER if author is Author.INSTALLED and package == self._home else author
+
     def _escape(self, found: Found) -> None:
-        if not isinstance(found.value, _ATOMS) and self._is_new(id(found.value), found.value):
+        value = found.value
+        if value is not UNKNOWN and not isinstance(value, _ATOMS) and self._is_new(value):
             if len(self._seen) > MOST_VALUES:
                 raise TraceError(
                     f"gg.jit checks what a function reads from outside, and `{found.label}` takes "
@@ -114,15 +112,15 @@ class Captured:
                 )
             self._later(self._explore, found)
 
-    def _note_loose(self, steps: tuple[Step, ...], is_written: bool) -> None:
+    def _note_loose(self, path: Path, steps: tuple[Step, ...]) -> None:
         while steps and not steps[0].is_attribute:
             steps = steps[1:]  # Whatever had these keys has escaped, with all its items.
-        path = Path("other", "", steps, is_written)
+        path = Path("optional" if path.root == "optional" else "other", "", steps, path.is_written)
         if steps and path not in self._loose:
             self._loose[path] = None
             self.draws.note_names(step.key for step in steps)
             for found in self._objects:
-                self._later(self._follow_if_present, found, path)
+                self._later(self._follow_loose, found, path)
 
     def _note_reflection(self) -> None:
         if not self._reflects:
@@ -133,140 +131,138 @@ class Captured:
     # Values that escape
 
     def _explore(self, found: Found) -> None:
-        value, label, hops = found
-        if isinstance(value, Traced):
-            self.has_tracers = True
+        value, label = found.value, found.label
+        if isinstance(value, Tracer):
+            self.has_traced_values |= is_traced(value)
         elif isinstance(value, np.ndarray):
             self._check(unchanged_contents(label, value))
         elif self.draws.note(value, label):
             pass
         elif isinstance(value, FunctionType):
-            self._function(found, _UNBOUND)
+            self._function(found, UNKNOWN)
         elif isinstance(value, MethodType) and isinstance(value.__func__, FunctionType):
             self._function(found._replace(value=value.__func__), value.__self__)
-        elif parts := _parts_of_callable(value):
+        elif parts := objects.wrapped_values(value):
+            if isinstance(value, contextvars.ContextVar):
+                self._check(unchanged(label, "{0}.get(None)", (value,), parts[0]))
             for part in parts:
                 self._escape(found._replace(value=part))
-        elif _is_table(value):
+        elif objects.is_table(value):
             self._check(Check(label, "{0}.equals({1})", (value, value.copy())))
         elif isinstance(value, Iterator) and not isinstance(value, io.IOBase):
             self._check(Check(label, "False", ()))  # Nobody can tell what comes next.
         else:
             self._items(found)
-            self._object(found)
+            if type(value) not in (tuple, frozenset, *_CONTAINERS):
+                self._object(found)
 
     def _items(self, found: Found) -> None:
         value, label, hops = found
-        is_mapping = _is_mapping(value)
+        is_mapping = objects.is_mapping(value)
         if is_mapping or isinstance(value, _CONTAINERS):
             self._check(unchanged_items(label, value))
         elif not isinstance(value, (tuple, frozenset)):
             return
         for key, item in value.items() if is_mapping else enumerate(value):
+            if is_mapping:
+                self._escape(Found(key, label, hops))
             if not isinstance(item, _ATOMS):
                 self._escape(Found(item, f"{label}[{key!r}]", hops))
 
     def _object(self, found: Found) -> None:
-        value, label, hops = found
-        if type(value) in (tuple, frozenset, *_CONTAINERS):
+        value, author = found.value, self._author(found.value)
+        if isinstance(value, type) and author is not Author.USER:
             return
-        author = self._author(value)
-        if isinstance(value, (type, ModuleType)):
-            if author is not Author.USER and isinstance(value, type):
-                return
-        elif author is Author.GLASSGRAD or dataclasses.is_dataclass(value):
-            self._all_attributes(found)
-        elif author in (Author.NUMERICAL, Author.INSTALLED) and hops == 0:
-            self._all_attributes(found._replace(hops=1))  # Its own methods read what they like.
-        if author is Author.USER and not isinstance(value, ModuleType):
-            self._special_methods(found)
         self._objects.append(found)
         for path in self._loose:
-            self._later(self._follow_if_present, found, path)
-        if self._reflects:
+            self._later(self._follow_loose, found, path)
+        is_instance = not isinstance(value, (type, ModuleType))
+        # We do not read a library's methods, so they may use any attribute and call any method.
+        has_library_methods = is_instance and self._has_library_methods(value)
+        is_record = is_instance and dataclasses.is_dataclass(type(value))
+        if self._reflects or is_record or (has_library_methods and author is Author.GLASSGRAD):
             self._all_attributes(found)
+        elif has_library_methods and found.hops == 0:
+            self._all_attributes(found._replace(hops=1))
+        if author is Author.USER and not isinstance(value, ModuleType):
+            self._unnamed_methods(found, has_library_methods)
 
-    def _special_methods(self, found: Found) -> None:
-        """Operators and calls reach these without naming them, and `super()` the overridden."""
-        is_class = isinstance(found.value, type)
-        seen = set()
-        for owner in (found.value if is_class else type(found.value)).__mro__:
+    def _has_library_methods(self, value: Any) -> bool:
+        authors = {self._author(owner) for owner in objects.classes_of(value)}
+        return bool(authors - {Author.USER, Author.PYTHON})
+
+    def _unnamed_methods(self, found: Found, every_method: bool) -> None:
+        """Operators and calls reach methods without naming them, and `super()` overridden ones."""
+        is_class, overriding = isinstance(found.value, type), set()
+        for owner in objects.classes_of(found.value):
             for name, member in vars(owner).items() if self._author(owner) is Author.USER else ():
-                is_special = name.startswith("__") and name not in _NO_BEARING
-                if not is_class and name in ("__init__", "__post_init__"):
-                    continue
-                if isinstance(member, FunctionType) and (is_special or name in seen):
-                    self._function(
-                        found._replace(value=member), _UNBOUND if is_class else found.value
-                    )
-                seen.add(name)
+                is_reached = every_method or name.startswith("__") or name in overriding
+                is_ruled_out = name in _NO_BEARING or (name in _CONSTRUCTORS and not is_class)
+                overriding.add(name)
+                if isinstance(member, FunctionType) and is_reached and not is_ruled_out:
+                    receiver = UNKNOWN if is_class else found.value
+                    self._function(found._replace(value=member), receiver)
 
     def _all_attributes(self, found: Found) -> None:
-        value = found.value
-        author = self._author(value)
+        value, author = found.value, self._author(found.value)
         if isinstance(value, ModuleType) and author is not Author.USER:
             return
-        if author is Author.PYTHON and not _is_namespace(value):
+        if author is Author.PYTHON and not objects.is_namespace(value):
             return
-        classes = value.__mro__ if isinstance(value, type) else type(value).__mro__
-        names = list(getattr(value, "__dict__", ()))
-        for owner in classes:
+        names = list(objects.stored_names(value))
+        if self._reflects and names:
+            self._check(Check(found.label, "len({0}.__dict__) == {1}", (value, len(names))))
+        for owner in objects.classes_of(value):
             is_own = self._reflects and self._author(owner) is Author.USER
             members = vars(owner).items()
             names += [n for n, m in members if is_own or isinstance(m, MemberDescriptorType)]
         for name in names:
             if isinstance(name, str) and not name.startswith("__"):
-                self._follow_if_present(found, Path("other", "", (Step(True, name),)))
-        if self._reflects and hasattr(value, "__dict__"):
-            self._check(Check(found.label, "len({0}.__dict__) == {1}", (value, len(vars(value)))))
+                self._follow(found, Path("other", "", (Step(True, name),)))
 
     # Functions
 
-    def _author(self, thing: Any) -> Author:
-        author, package = author_of(thing)
-        return Author.USER if author is Author.INSTALLED and package == self._home else author
-
     def _function(self, found: Found, receiver: Any) -> None:
         function, label, hops = found
-        if not self._is_new((id(function), id(receiver)), function, receiver):
+        if not self._is_new(function, receiver):
             return
         author, package = author_of(function)
         if self._home is None and author in (Author.USER, Author.INSTALLED):
             self._home = package
         author = self._author(function)
-        hops += author is Author.INSTALLED
-        if author is Author.USER or (author is Author.INSTALLED and hops <= _MOST_HOPS):
-            self._code(function, receiver, hops)
+        if author is Author.USER or (author is Author.INSTALLED and hops < _MOST_HOPS):
+            self._code(function, receiver, 0 if author is Author.USER else hops + 1)
             return
         # A library's function can only lead to the user's values through what it was given.
-        if receiver is not _UNBOUND:
-            self._escape(Found(receiver, label.rpartition(".")[0] or label, found.hops))
-        for cell in function.__closure__ or ():
-            value = _contents(cell)
+        self._escape(Found(receiver, label.rpartition(".")[0] or label, hops))
+        for name, cell in _cells(function).items():
+            value = objects.cell_contents(cell)
             if callable(value) or author is Author.GLASSGRAD:
                 self._escape(Found(value, label, hops))
+            if author is Author.GLASSGRAD and self._author(value) is Author.USER:
+                for path in paths_read(function.__code__):  # such as the user's `optimizer.step`
+                    if path.root == "cell" and path.name == name:
+                        self._follow(Found(value, name, hops), path)
 
     def _code(self, function: FunctionType, receiver: Any, hops: int) -> None:
-        code, name = function.__code__, function.__name__
+        code, name, cells = function.__code__, function.__name__, _cells(function)
         self._check(unchanged(name, "{0}.__code__", (function,), code))  # %autoreload swaps it.
         for defaults in ("__defaults__", "__kwdefaults__"):
-            if value := getattr(function, defaults):
-                self._escape(Found(value, f"{name}.{defaults}", hops))
-        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+            self._escape(Found(getattr(function, defaults), f"{name}.{defaults}", hops))
         for path in paths_read(code):
             if _REFLECTION.intersection([path.name, *(step.key for step in path.steps)]):
                 self._note_reflection()
             if path.root == "global":
                 value = self._global(function.__globals__, path.name)
             elif path.root == "cell":
-                value = _contents(cell := cells[path.name])
-                if value is not _UNBOUND:
+                value = objects.cell_contents(cell := cells[path.name])
+                if value is not UNKNOWN:
                     self._check(unchanged(path.name, "{0}.cell_contents", (cell,), value))
             elif path.root == "import":
                 self.draws.note_names(path.name.split("."))
-                value = _imported(function.__globals__, path.name)
+                value = objects.imported_modules(function.__globals__, path.name)
             else:
-                value = receiver if path.root == "self" else _UNBOUND
+                value = receiver if path.root == "self" else UNKNOWN
             self._follow(Found(value, path.name, hops), path)
 
     def _global(self, namespace: dict[str, Any], name: str) -> Any:
@@ -274,24 +270,25 @@ class Captured:
             self._check(unchanged(name, "{0}[{1}]", (namespace, name), namespace[name]))
             return namespace[name]
         self._check(Check(name, "{1} not in {0}", (namespace, name)))
-        return getattr(builtins, name, _UNBOUND)
+        return getattr(builtins, name, UNKNOWN)
 
     # Paths
 
-    def _follow_if_present(self, found: Found, path: Path) -> None:
+    def _follow_loose(self, found: Found, path: Path) -> None:
         value, name = found.value, path.steps[0].key
-        if name in getattr(value, "__dict__", ()) or _class_member(value, name) is not _UNBOUND:
+        is_there = name in objects.stored_names(value)
+        if is_there or path.root == "optional" or objects.class_member(value, name) is not UNKNOWN:
             self._follow(found, path)
 
     def _follow(self, found: Found, path: Path) -> None:
         steps = path.steps
-        while steps and found.value is not _UNBOUND:
+        while steps and found.value is not UNKNOWN:
             step, steps = steps[0], steps[1:]
             label = f"{found.label}{step}"
             read = self._attribute if step.is_attribute else self._item
             found = Found(read(found, step.key, label), label, found.hops)
-        if found.value is _UNBOUND:
-            self._note_loose(steps, path.is_written)
+        if found.value is UNKNOWN:
+            self._note_loose(path, steps)
         elif not path.is_written:
             self._escape(found)
 
@@ -304,102 +301,50 @@ class Captured:
             is_there = is_sequence and -len(owner) <= key < len(owner)
         if not is_there:
             self._escape(found)
-            return _UNBOUND
+            return UNKNOWN
         if type(owner) is not tuple:
             self._check(unchanged(label, "{0}[{1}]", (owner, key), owner[key]))
         return owner[key]
 
     def _attribute(self, found: Found, name: str, label: str) -> Any:
-        """The attribute's value, or `_UNBOUND` if only running code would tell."""
         owner = found.value
         self.draws.note_names([name])
-        if isinstance(owner, ModuleType) and self._author(owner) not in (
-            Author.USER,
-            Author.INSTALLED,
-        ):
-            return getattr(owner, name, _UNBOUND)
-        if isinstance(owner, (np.ndarray, *_ATOMS)) or _is_table(owner):
-            if name not in _NOT_CONTENTS or _is_table(owner):
-                self._escape(found)
-            return _UNBOUND
+        is_library = self._author(owner) not in (Author.USER, Author.INSTALLED)
+        if isinstance(owner, ModuleType) and is_library:
+            return getattr(owner, name, UNKNOWN)
+        if isinstance(owner, np.ndarray) and name in _NOT_CONTENTS:
+            return UNKNOWN
         if isinstance(owner, _CONTAINERS) and name in _ONLY_WRITES:
-            return _UNBOUND
-        member = _class_member(owner, name)
-        is_stored = name in getattr(owner, "__dict__", ())
-        if isinstance(member, functools.cached_property) and not is_stored:
-            self._check(Check(label, "{1} not in {0}.__dict__", (owner, name)))
-            member = property(member.func)
-        if isinstance(member, property) and isinstance(member.fget, FunctionType):
-            receiver = _UNBOUND if isinstance(owner, type) else owner
-            self._function(Found(member.fget, label, found.hops), receiver)
-            return _UNBOUND
-        if not is_stored and not _is_plain_member(member):
-            self._escape(found)  # Its `__getattr__`, or the descriptor's `__get__`, decides.
-            self._escape(Found(member, label, found.hops))
-            return _UNBOUND
-        value = getattr(owner, name, _UNBOUND)
-        if value is not _UNBOUND and not _is_frozen(owner):
-            place = f"{{0}}.{name}" if name.isidentifier() else "getattr({0}, {1})"
+            return UNKNOWN
+        if isinstance(owner, (np.ndarray, Tracer, *_ATOMS)) or objects.is_table(owner):
+            self._escape(found)
+            return UNKNOWN
+        member = objects.class_member(owner, name)
+        is_stored = name in objects.stored_names(owner) and not hasattr(type(member), "__set__")
+        if not is_stored and not objects.is_plain_member(member):
+            self._computed_attribute(found, name, member, label)
+            return UNKNOWN
+        value = getattr(owner, name, UNKNOWN)
+        is_fixed = objects.is_field(member) or (is_stored and objects.is_frozen(owner))
+        if value is not UNKNOWN and not is_fixed:
+            place = f"{{0}}.{name}" if objects.is_spelled_plainly(name) else "getattr({0}, {1})"
             self._check(unchanged(label, place, (owner, name), value))
         return value
 
-
-def _contents(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _UNBOUND
-
-
-def _imported(namespace: dict[str, Any], name: str) -> Any:
-    """The modules that an `import` inside a function may mean."""
-    relative = f"{namespace.get('__package__')}.{name}".rstrip(".")
-    candidates = (name, name.partition(".")[0], relative)
-    return tuple(sys.modules[module] for module in candidates if module in sys.modules)
-
-
-def _parts_of_callable(value: Any) -> tuple[Any, ...]:
-    if isinstance(value, (functools.partial, functools.partialmethod)):
-        return value.func, value.args, *value.keywords.values()
-    if isinstance(value, MethodType):
-        return value.__func__, value.__self__
-    if isinstance(value, BuiltinMethodType):
-        return (None if isinstance(value.__self__, ModuleType) else value.__self__,)
-    if isinstance(value, functools._lru_cache_wrapper):
-        return (value.__wrapped__,)
-    return ()
+    def _computed_attribute(self, found: Found, name: str, member: Any, label: str) -> None:
+        """A property, a descriptor or `__getattr__` gives it, or it is not there yet."""
+        owner = found.value
+        if type(owner).__dictoffset__ and not hasattr(type(member), "__set__"):
+            self._check(Check(label, "{1} not in {0}.__dict__", (owner, name)))
+        if isinstance(member, functools.cached_property):
+            member = property(member.func)
+        if isinstance(member, property) and isinstance(member.fget, FunctionType):
+            receiver = UNKNOWN if isinstance(owner, type) else owner
+            self._function(Found(member.fget, label, found.hops), receiver)
+        else:
+            self._escape(found)
+            self._escape(Found(member, label, found.hops))
 
 
-def _class_member(owner: Any, name: str) -> Any:
-    classes = owner.__mro__ if isinstance(owner, type) else type(owner).__mro__
-    return next((vars(each)[name] for each in classes if name in vars(each)), _UNBOUND)
-
-
-def _is_plain_member(member: Any) -> bool:
-    """Whether looking it up runs none of the user's code, and gives the same each time."""
-    if member is _UNBOUND:
-        return False
-    simple = (FunctionType, staticmethod, classmethod, MemberDescriptorType)
-    is_field = type(member).__name__ == "_tuplegetter"
-    return isinstance(member, simple) or is_field or not hasattr(type(member), "__get__")
-
-
-def _is_frozen(owner: Any) -> bool:
-    settings = getattr(type(owner), "__dataclass_params__", None)
-    return isinstance(owner, tuple) or (settings is not None and settings.frozen)
-
-
-def _is_mapping(value: Any) -> bool:
-    """A dict, or one of Python's own stand-ins for one, whose items are cheap to read."""
-    return isinstance(value, dict) or (
-        isinstance(value, Mapping) and author_of(type(value).__getitem__)[0] is Author.PYTHON
-    )
-
-
-def _is_namespace(value: Any) -> bool:
-    return isinstance(value, SimpleNamespace) or type(value).__name__ == "Namespace"
-
-
-def _is_table(value: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, (pandas.DataFrame, pandas.Series))
+def _cells(function: FunctionType) -> dict[str, Any]:
+    return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))

@@ -103,7 +103,7 @@ HELPERS = {"same": same, "same_items": same_items, "value_key": value_key}
 
 
 def unchanged(label: str, place: str, owners: tuple[Any, ...], value: Any) -> Check:
-    """`place`, an expression in the `owners`, gives `value`: numbers by value, objects themselves."""
+    """`place`, an expression in the `owners`, still gives this object or an equal number."""
     then = f"{{{len(owners)}}}"
     if isinstance(value, (MethodType, BuiltinMethodType)):
         template = f"({place} == {then}) is True"

@@ -18,7 +18,6 @@ No text of the user's enters the source, except attribute names that are identif
 from __future__ import annotations
 
 import copy
-import keyword
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -26,6 +25,7 @@ import numpy as np
 
 from glassgrad.core.tree import Branch, Static, Structure, unflatten
 from glassgrad.transforms.jitting.checks import FAILURES, HELPERS, Check, value_key
+from glassgrad.transforms.jitting.objects import is_spelled_plainly
 from glassgrad.transforms.jitting.signature import is_direct, made_direct
 
 #: The code does not apply to this call.
@@ -99,7 +99,7 @@ class Writer:
             yield from self._tree(child, structure)
 
     def _attribute(self, name: str, key: str) -> str:
-        is_plain = key.isidentifier() and not keyword.iskeyword(key)
+        is_plain = is_spelled_plainly(key)
         return f"{name}.{key}" if is_plain else f"getattr({name}, {self.constant(key)})"
 
     def argument(self, name: str, example: Any, is_transposed: bool) -> str:

@@ -117,7 +117,7 @@ def _owned(leaf: Any) -> Any:
 
 @contextlib.contextmanager
 def _collection_paused() -> Iterator[None]:
-    """Millions of new objects that all stay alive would set off one futile collection after another."""
+    """A long trace makes millions of objects, which would set off many futile collections."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -19,7 +19,8 @@ class Step(NamedTuple):
 
 class Path(NamedTuple):
     #: "self" is the function's first parameter. "other" is any value that the code computed.
-    root: Literal["global", "cell", "self", "import", "other"]
+    #: "optional" is such a value too, where the attribute may be absent, as in `hasattr(x, "a")`.
+    root: Literal["global", "cell", "self", "import", "other", "optional"]
     name: str
     steps: tuple[Step, ...]
     #: The code only assigns to part of the value, as in `self.calls += 1` or `seen[key] = x`.
@@ -74,7 +75,12 @@ def _paths(code: CodeType, roots: dict[str, Any]) -> Iterator[Path]:
         if first:
             steps = (Step(True, start.argument), *steps)
         is_counter = root in ("global", "cell") and not steps and start.span in counters
+        is_counter |= first and instructions[position - 1].name == "COPY"  # `x.calls += 1`
         if root is None or is_counter:
+            position += 1
+            continue
+        if start.argument in ("getattr", "hasattr") and (name := _literal_name(instructions, end)):
+            yield Path("optional", "", (Step(True, name),))
             position += 1
             continue
         if root == "self" and start.argument in assigned:
@@ -129,6 +135,19 @@ def _steps(instructions: list[_Instruction], position: int) -> tuple[tuple[Step,
                 position += 2
             case _:
                 return tuple(steps), position
+
+
+def _literal_name(instructions: list[_Instruction], position: int) -> str | None:
+    """The name in a call such as `getattr(self.cfg, "lr", 0)`, whose arguments start here."""
+    if instructions[position].name not in _GLOBALS | _VARIABLES:
+        return None
+    _, position = _steps(instructions, position + 1)
+    match _straight_run(instructions, position, 3):
+        case [("LOAD_CONST", str(name), *_), ("PRECALL" | "CALL", *_), *_]:
+            return name
+        case [("LOAD_CONST", str(name), *_), ("LOAD_CONST", *_), ("PRECALL" | "CALL", *_)]:
+            return name
+    return None
 
 
 def _is_written(instructions: list[_Instruction], position: int) -> bool:

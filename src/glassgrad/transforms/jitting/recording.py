@@ -125,8 +125,8 @@ def _refuse_tracers_outside_leaves(structure: tree.Structure, call: Call) -> Non
         if static is not None and id(static.value) not in given:
             inside = Captured()
             inside.add(static.value, f"result{path}")
-            inside.search(everything=True)
-            if inside.has_tracers:
+            inside.search(all_attributes=True)
+            if inside.has_traced_values:
                 raise trace_error(
                     f"The result{path} of a compiled function is a {type(static.value).__name__} "
                     "that holds computed values, which later calls could not fill in.",

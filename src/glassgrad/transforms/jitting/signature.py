@@ -84,15 +84,7 @@ def made_direct(array: np.ndarray) -> np.ndarray:
 
 
 def private_copy(leaf: Any) -> Any:
-    """A copy with the same strides, so that the same operations give views of it."""
+    """A copy in the layout that a trace gives its argument, so the same operations make views."""
     if not isinstance(leaf, np.ndarray):
         return leaf
-    leaf = operand(leaf)
-    if leaf.flags.forc or 0 in leaf.strides:
-        return np.array(leaf, order="K")
-    reaches = [stride * (n - 1) for stride, n in zip(leaf.strides, leaf.shape, strict=True)]
-    memory = np.empty(sum(map(abs, reaches)) + leaf.itemsize, np.uint8)
-    start = -sum(reach for reach in reaches if reach < 0)
-    copy = np.ndarray(leaf.shape, leaf.dtype, memory, start, leaf.strides)
-    copy[...] = leaf
-    return copy
+    return np.array(operand(leaf), order="C" if 0 in leaf.strides else "K")

@@ -1,0 +1,625 @@
+"""Each case builds a function and some edits of what it captures. After every edit, the compiled
+function must agree with the plain one."""
+
+import argparse
+import collections
+import contextvars
+import dataclasses
+import functools
+import importlib
+import itertools
+import operator
+import sys
+import threading
+import types
+import weakref
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.interpolate
+import scipy.sparse.linalg
+
+import glassgrad as gg
+from glassgrad.transforms.jitting import captured
+
+X = np.array([1.0, 2.0, 3.0])
+CASES = []
+
+
+def case(function):
+    CASES.append(function)
+    return function
+
+
+def assign(owner, name, value):
+    return lambda: setattr(owner, name, value)
+
+
+def put(owner, key, value):
+    return lambda: operator.setitem(owner, key, value)
+
+
+def module_with(source):
+    module = types.ModuleType("settings_of_a_user")
+    exec("import numpy as np\n" + source, vars(module))
+    return module
+
+
+class Box:
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+
+class Model:
+    offset = 1.0
+
+    def __init__(self, lam=2.0):
+        self.lam = lam
+
+    def loss(self, x):
+        return self.penalty(x) + self.offset
+
+    def penalty(self, x):
+        return self.lam * x
+
+    @property
+    def twice(self):
+        return 2 * self.lam
+
+    @classmethod
+    def shift(cls, x):
+        return x + cls.offset
+
+    def __call__(self, x):
+        return sum(self.lam * x * k for k in (1, 2))
+
+    def __rmul__(self, x):
+        return x * self.lam
+
+    __array_ufunc__ = None
+
+
+@case
+def a_global():
+    m = module_with("lam = 2.0\ndef f(x): return lam * x")
+    return m.f, [assign(m, "lam", value) for value in (3.0, 4, np.float32(0.1), X * 2)]
+
+
+@case
+def the_sign_of_zero():
+    m = module_with("zero = 0.0\ndef f(x): return np.copysign(x, zero)")
+    return m.f, [assign(m, "zero", -0.0)]
+
+
+@case
+def a_cell():
+    lam = 2.0
+
+    def edit():
+        nonlocal lam
+        lam += 1
+
+    return lambda x: lam * x, [edit, edit]
+
+
+@case
+def a_flag_and_a_name():
+    m = module_with(
+        "on, mode = True, 'a'\ndef f(x): return x * (1 + on) * (3 if mode == 'a' else 5)"
+    )
+    return m.f, [assign(m, "on", False), assign(m, "mode", "b")]
+
+
+@case
+def a_helper_of_a_helper():
+    m = module_with("k = 2\ndef h(x): return k * x\ndef g(x): return h(x)\ndef f(x): return g(x)")
+    return m.f, [assign(m, "k", 3), assign(m, "h", np.sin), assign(m, "g", lambda x: -x)]
+
+
+@case
+def a_reloaded_function():
+    def helper(x):
+        return 2 * x
+
+    return lambda x: helper(x), [assign(helper, "__code__", (lambda x: 3 * x).__code__)]
+
+
+@case
+def a_builtin_that_gets_shadowed():
+    m = module_with("def f(x): return abs(x)")
+    return m.f, [assign(m, "abs", np.negative)]
+
+
+@case
+def default_arguments():
+    def f(x, options={"k": 2.0}, *, weights=np.ones(3)):  # noqa: B006, B008
+        return x * options["k"] * weights
+
+    return f, [put(f.__defaults__[0], "k", 3.0), put(f.__kwdefaults__["weights"], 0, 5.0)]
+
+
+@case
+def another_module():
+    m = module_with("lam = 2.0")
+    return lambda x: m.lam * x, [assign(m, "lam", 3.0)]
+
+
+@case
+def imports_inside_the_function():
+    def f(x):
+        import settings_of_a_user
+        from settings_of_a_user import b
+
+        return settings_of_a_user.a * x + b
+
+    m = sys.modules["settings_of_a_user"] = module_with("a = b = 2.0")
+    return f, [assign(m, "a", 3.0), assign(m, "b", 4.0)]
+
+
+@case
+def keys():
+    cfg = {"opt": {"lr": [0.1, 0.2]}}
+    edits = [
+        put(cfg["opt"]["lr"], 1, 0.3),
+        put(cfg["opt"], "lr", [1, 2]),
+        put(cfg, "opt", {"lr": X}),
+    ]
+    return lambda x: cfg["opt"]["lr"][1] * x, edits
+
+
+@case
+def keys_that_are_computed_or_missing():
+    cfg, name = {"a": 2.0}, "a"
+    return lambda x: cfg[name] * x + cfg.get("b", 0), [put(cfg, "a", 3.0), put(cfg, "b", 1.0)]
+
+
+@case
+def keywords_unpacked():
+    cfg = {"k": 2.0}
+    return lambda x: (lambda x, k: k * x)(x, **cfg), [put(cfg, "k", 3.0)]
+
+
+@case
+def other_containers():
+    queue, chosen = collections.deque([1.0]), {1}
+    layers, counts = collections.ChainMap({}, {"a": 1.0}), collections.Counter(a=1)
+    edits = [
+        lambda: queue.append(2.0),
+        lambda: chosen.add(5),
+        put(layers, "a", 2),
+        put(counts, "a", 4),
+    ]
+    return lambda x: x * sum(queue) * sum(chosen) * layers["a"] * counts["a"], edits
+
+
+@case
+def a_long_list():
+    boxes = [Box(k=1.0) for _ in range(300)]
+    return lambda x: x * sum(box.k for box in boxes), [assign(boxes[-1], "k", 2.0), boxes.pop]
+
+
+@case
+def methods():
+    class Mine(Model):
+        pass
+
+    model = Mine()
+    return model.loss, [
+        assign(model, "lam", 3.0),
+        assign(Mine, "offset", 2.0),
+        assign(model, "offset", 5.0),
+        assign(Mine, "penalty", lambda self, x: -x),
+        assign(model, "penalty", np.cos),
+    ]
+
+
+@case
+def a_class_method():
+    class Mine(Model):
+        pass
+
+    return lambda x: Mine.shift(x), [assign(Mine, "offset", 2.0)]
+
+
+@case
+def a_property():
+    model = Model()
+    return lambda x: model.twice * x, [assign(model, "lam", 3.0)]
+
+
+@case
+def a_callable_object():
+    model = Model()
+    return model, [assign(model, "lam", 3.0)]
+
+
+@case
+def an_operator():
+    model = Model()
+    return lambda x: x * model, [assign(model, "lam", 3.0)]
+
+
+@case
+def an_overridden_method():
+    class Mine(Model):
+        def penalty(self, x):
+            return super().penalty(x) + 1
+
+    model = Mine()
+    return model.loss, [assign(model, "lam", 3.0)]
+
+
+@case
+def layers_in_a_loop():
+    net = Box(layers=[Model(), Model()])
+
+    def f(x):
+        for layer in net.layers:
+            x = layer.penalty(x)
+        return x
+
+    edits = [assign(net.layers[1], "lam", 3.0), lambda: net.layers.append(Model(5.0))]
+    return f, [*edits, lambda: setattr(net.layers[2], "lam", 7.0)]
+
+
+@case
+def an_object_handed_to_a_helper():
+    def helper(x, options):
+        inner = options.inner
+        return inner.k * x
+
+    cfg = argparse.Namespace(inner=types.SimpleNamespace(k=2.0))
+    return lambda x: helper(x, cfg), [assign(cfg.inner, "k", 3.0), assign(cfg, "inner", Box(k=4))]
+
+
+@case
+def a_choice_between_objects():
+    a, b, first = Box(k=1.0), Box(k=2.0), True
+    return lambda x: (a if first else b).k * x, [assign(a, "k", 3.0)]
+
+
+@case
+def an_object_made_inside():
+    m = module_with(
+        "k = 2.0\nclass Layer:\n def __init__(self): self.k = k\n"
+        " def run(self, x): return self.k * x + c\nc = 0\ndef f(x): return Layer().run(x)"
+    )
+    return m.f, [assign(m, "k", 3.0), assign(m, "c", 1.0)]
+
+
+@case
+def reflection():
+    box, names = Box(a=2.0), ["a", "b"]
+    edits = [assign(box, "a", 3.0), assign(box, "b", 4.0)]
+    return lambda x: x * sum(getattr(box, name, 0) for name in names), edits
+
+
+@case
+def the_instance_dictionary():
+    box = Box(a=2.0)
+    return lambda x: x * sum(vars(box).values()), [assign(box, "a", 3.0), assign(box, "b", 4.0)]
+
+
+@case
+def globals_by_name():
+    m = module_with("k = 2.0\ndef f(x): return globals()['k'] * x")
+    return m.f, [assign(m, "k", 3.0)]
+
+
+@case
+def a_match_statement():
+    box = Box(k=2.0)
+
+    def f(x):
+        match box:
+            case Box(k=k):
+                return k * x
+
+    return f, [assign(box, "k", 3.0)]
+
+
+@case
+def attributes_from_a_dictionary():
+    class Attributes(dict):
+        __getattr__ = dict.__getitem__
+
+    cfg = Attributes(k=2.0)
+    return lambda x: cfg.k * x, [put(cfg, "k", 3.0)]
+
+
+@case
+def attributes_passed_on():
+    class Proxy:
+        def __getattr__(self, name):
+            return getattr(box, name)
+
+    box, proxy = Box(k=2.0), Proxy()
+    return lambda x: proxy.k * x, [assign(box, "k", 3.0)]
+
+
+@case
+def a_descriptor():
+    class Parameter:
+        def __get__(self, owner, kind):
+            return owner.values["k"]
+
+    class Owner(Box):
+        k = Parameter()
+
+    owner = Owner(values={"k": 2.0})
+    return lambda x: owner.k * x, [put(owner.values, "k", 3.0)]
+
+
+@case
+def a_cached_property():
+    class Owner(Box):
+        @functools.cached_property
+        def k(self):
+            return 2 * self.a
+
+    owner = Owner(a=1.0)
+    return lambda x: owner.k * x, [assign(owner, "k", 3.0), lambda: delattr(owner, "k")]
+
+
+@case
+def dataclasses_with_slots_or_frozen():
+    loose = dataclasses.make_dataclass("Loose", ["k"], slots=True)(2.0)
+    frozen = dataclasses.make_dataclass("Frozen", ["inner"], frozen=True)([2.0])
+    edits = [assign(loose, "k", 3.0), put(frozen.inner, 0, 4.0)]
+    return lambda x: dataclasses.astuple(loose)[0] * frozen.inner[0] * x, edits
+
+
+@case
+def a_named_tuple():
+    point = collections.namedtuple("Point", "a b")(np.ones(3), [1.0])
+    return lambda x: point.a * x + point.b[0], [put(point.a, 0, 3.0), put(point.b, 0, 4.0)]
+
+
+@case
+def partials_and_decorators():
+    m = module_with("k = 2.0\ndef f(box, x, cfg): return k * box.k * cfg['k'] * x")
+    box, cfg = Box(k=2.0), {"k": 2.0}
+    f = functools.partial(np.errstate(all="ignore")(m.f), box, cfg=cfg)
+    return f, [assign(m, "k", 3.0), assign(box, "k", 4.0), put(cfg, "k", 5.0)]
+
+
+@case
+def a_function_attribute():
+    def f(x):
+        return f.k * x
+
+    f.k = 2.0
+    return f, [assign(f, "k", 3.0)]
+
+
+@case
+def every_transformation():
+    model = Model()
+    inner = gg.jit(gg.vmap(gg.grad(gg.checkpoint(lambda x: model.loss(x**3)))))
+    return gg.jacobian(inner), [assign(model, "lam", 3.0)]
+
+
+@case
+def an_attribute_that_may_be_absent():
+    box = Box()
+    return lambda x: x * getattr(box, "a", 1.0), [assign(box, "a", 3.0), assign(box, "a", 4.0)]
+
+
+@case
+def a_name_that_is_put_together():
+    box, number = Box(w1=2.0), "1"
+    return lambda x: x * getattr(box, "w" + number), [assign(box, "w1", 3.0)]
+
+
+@case
+def a_method_that_a_library_calls():
+    class Mine(scipy.sparse.linalg.LinearOperator):
+        def _matvec(self, v):
+            return box.k * v
+
+    box, operator = Box(k=2.0), Mine(float, (3, 3))
+    return lambda x: x * (operator @ np.ones(3)), [assign(box, "k", 3.0)]
+
+
+@case
+def indirect_holders():
+    box, variable, local = Box(k=2.0), contextvars.ContextVar("k"), threading.local()
+    local.k, reference, vectorized = 2.0, weakref.ref(box), np.vectorize(lambda v: v * box.c)
+    box.c = 1.0
+    vectorized(X)
+    edits = [assign(box, "k", 3.0), lambda: variable.set(2), assign(local, "k", 5.0)]
+
+    def f(x):
+        return x * reference().k * variable.get(1) * local.k * vectorized(np.ones(3))
+
+    return f, [*edits, assign(box, "c", 7.0)]
+
+
+@case
+def an_array_edited_or_replaced():
+    box = Box(a=np.ones(3))
+    return lambda x: box.a * x, [put(box.a, 0, 2.0), put(box.a, 1, 3.0), assign(box, "a", -X)]
+
+
+@case
+def entries_and_statistics_of_an_array():
+    a = np.ones(3)
+    return lambda x: a[0] * x + a.sum() + (a * 2) * x, [put(a, 0, 2.0), put(a, 2, 3.0)]
+
+
+@case
+def an_array_used_both_ways():
+    a = np.arange(3.0)
+    return lambda x: a * x / a.std(), [put(a, 0, 5.0), put(a, 1, 7.0)]
+
+
+@case
+def a_large_array_refilled():
+    a = np.ones((10_000, 3))
+    return lambda x: (a.T @ a) @ x, [put(a, ..., 2.0), put(a, (slice(None), 1), 3.0)]
+
+
+@case
+def index_and_mask_arrays():
+    index, mask = np.array([0, 1]), np.array([True, False, True])
+    edits = [put(index, 0, -1), put(mask, 1, True), put(index, 1, 2), put(mask, 0, False)]
+    return lambda x: x[index] + x[mask].sum(), edits
+
+
+@case
+def a_buffer_refilled_during_the_trace():
+    buffer = np.zeros(3)
+
+    def f(x):
+        for k in (2.0, 3.0):
+            buffer[:] = k
+            x = x * buffer
+        return x
+
+    return f, [put(buffer, ..., 7.0), put(buffer, ..., 8.0)]
+
+
+@case
+def a_buffer_filled_once_in_each_call():
+    buffer = np.full(3, 2.0)
+
+    def f(x):
+        buffer.fill(2.0)
+        return x * buffer
+
+    return f, [put(buffer, ..., 7.0), put(buffer, ..., 8.0)]
+
+
+@case
+def a_data_frame():
+    frame = pd.DataFrame({"a": X, "b": X})
+    edits = [put(frame, "a", -X), put(frame.loc, (0, "b"), 9.0)]
+    return lambda x: frame["a"].to_numpy() * x + frame.b.values, edits
+
+
+@case
+def an_object_of_a_library():
+    curve = scipy.interpolate.CubicSpline(X, X**2)
+    return lambda x: curve(1.5) * x, [put(curve.c, ..., 1.0)]
+
+
+@pytest.mark.filterwarnings("ignore:gg.jit")
+@pytest.mark.parametrize("build", CASES)
+def test_results_follow_every_edit(build, either_policy, python_runs):
+    f, edits = build()
+    compiled = gg.jit(f)
+    for _ in range(3):
+        np.testing.assert_allclose(compiled(X), f(X))
+    python_runs.clear()
+    compiled(X)
+    assert python_runs == [], "checks that always fail would make this test pointless"
+    for edit in edits:
+        edit()
+        for _ in range(2):
+            np.testing.assert_allclose(compiled(X), f(X))
+
+
+def test_objects_and_classes_among_the_arguments(never_recompile):
+    @dataclasses.dataclass
+    class Layer:
+        w: float
+
+        def run(self, x):
+            return self.w * x * box.k
+
+    box, model = Box(k=2.0), Model()
+    compiled = gg.jit(lambda x, layer, model: model.loss(layer.run(x)))
+    assert compiled(1.0, Layer(3.0), model) == 13
+    box.k = 3.0
+    assert compiled(1.0, Layer(3.0), model) == 19
+    model.lam = 1.0
+    assert compiled(1.0, Layer(3.0), model) == 10
+
+
+def test_an_installed_package(tmp_path, monkeypatch, never_recompile):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages" / "physics_of_a_user.py").write_text(
+        "g = 9.8\ndef a(x): return g * x\ndef b(x): return a(x)\ndef c(x): return b(x)"
+    )
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    physics = importlib.import_module("physics_of_a_user")
+    own, used = gg.jit(physics.c), gg.jit(lambda x: physics.b(x))
+    assert own(1.0) == used(1.0) == 9.8
+    physics.g = 1.6
+    assert own(1.0) == used(1.0) == 1.6
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda a: a,
+        lambda a: a.T,
+        lambda a: a[2],
+        lambda a: a[:, 1],
+        lambda a: a[::-1, None, 1::2],
+        lambda a: a[1, 2, ...],
+        lambda a: a.ravel("K")[3:20],
+        lambda a: a.diagonal(),
+        lambda a: np.broadcast_to(a[0], (2, 6)),
+        lambda a: np.lib.stride_tricks.sliding_window_view(a[0], 3),
+    ],
+)
+def test_views_of_a_refilled_array_stay_compiled(view, order, never_recompile, python_runs):
+    a = np.array(np.arange(24.0).reshape(4, 6), order=order)
+    compiled = gg.jit(lambda x: x * view(a))
+    for step in range(5):
+        a += step
+        np.testing.assert_array_equal(compiled(2.0), 2 * view(a))
+    assert python_runs == ["trace", "trace"]
+
+
+def test_one_entry_of_a_large_array_is_followed(never_recompile):
+    data = np.zeros((10_000, 3))
+    compiled = gg.jit(gg.grad(lambda w: np.sum(data @ w)))
+    assert compiled(X).tolist() == [0, 0, 0]
+    data[4321, 1] = 5.0
+    assert compiled(X).tolist() == [0, 5, 0]
+
+
+def test_what_the_function_does_not_read_may_change(never_recompile, python_runs):
+    class Trainer(Model):
+        def step(self, x, log):
+            nonlocal calls
+            calls += 1
+            self.calls += 1
+            self.counts["step"] += 1
+            self.history.append(1)
+            return self.loss(x.copy()) * getattr(self, "k", 1) * self.cfg["lr"]
+
+    calls, trainer = 0, Trainer()
+    vars(trainer).update(calls=0, counts={"step": 0}, history=[], cfg={"lr": 1.0}, log=0)
+    compiled = gg.jit(trainer.step)
+    for epoch in range(3):
+        trainer.epoch = trainer.cfg["epoch"] = trainer.log = epoch
+        trainer.lam = float("2.0")
+        trainer.history.append(compiled(X, None))
+    assert python_runs == ["trace"]
+    assert calls == trainer.calls == 1
+
+
+def test_a_function_that_changes_what_it_reads_stays_right_and_says_why_it_is_slow():
+    state, numbers = Box(t=0), itertools.count(1)
+
+    def stepper(x):
+        state.t += 1
+        return x * state.t
+
+    for f, name in ((stepper, r"state\.t"), (lambda x: x * next(numbers), "numbers")):
+        compiled = gg.jit(f)
+        with pytest.warns(RuntimeWarning, match=f"uncompiled.*`{name}`") as caught:
+            assert [compiled(1.0) for _ in range(8)] == list(range(1, 9))
+        assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_too_many_captured_objects_are_refused(monkeypatch):
+    monkeypatch.setattr(captured, "MOST_VALUES", 50)
+    rows = [[1.0] for _ in range(100)]
+    with pytest.raises(gg.TraceError, match=r"`rows\[\d+\]`.*50 objects"):
+        gg.jit(lambda x: x * len(rows))(X)

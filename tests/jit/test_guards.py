@@ -1,0 +1,147 @@
+import random
+import types
+
+import numpy as np
+import pytest
+import scipy.stats
+
+import glassgrad as gg
+from glassgrad.transforms.jitting import policy, recording
+
+X = np.array([1.0, 2.0, 3.0])
+
+
+def halve_until_small(x):
+    while x > 1:
+        x = x / 2
+    return x * x
+
+
+def test_branches_loops_and_shapes_that_depend_on_data(either_policy):
+    slope = gg.jit(gg.grad(halve_until_small))
+    assert [slope(x) for x in (0.5, 1.5, 3.0, 0.25, 1.5)] == [1, 0.75, 0.375, 0.5, 0.75]
+    positives = gg.jit(lambda x: x[x > 0])
+    for x in (X, X - 1.5, -X, X[::-1] - 1.5):
+        np.testing.assert_array_equal(positives(x), x[x > 0])
+    repeat = gg.jit(lambda x, n: [x * k for k in range(n)])
+    assert [repeat(2.0, n) for n in (1, 3, 0)] == [[0], [0, 2, 4], []]
+
+
+def test_an_index_out_of_range_raises_and_loses_nothing(either_policy):
+    take = gg.jit(lambda x, index: x[index])
+    assert take(X, np.array([0, -1])).tolist() == [1, 3]
+    with pytest.raises(IndexError, match="index 3 is out of bounds"):
+        take(X, np.array([0, 3]))
+    assert take(X, np.array([1, 1])).tolist() == [2, 2]
+
+
+def test_the_users_own_exception_comes_through(either_policy):
+    def f(x):
+        if x < 0:
+            raise ValueError("negative")
+        return x
+
+    compiled = gg.jit(f)
+    for _ in range(2):
+        with pytest.raises(ValueError, match="negative"):
+            compiled(-1.0)
+        assert compiled(1.0) == 1
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """By this clock, an eager call takes 1 second and a compilation 10."""
+    now = types.SimpleNamespace(seconds=0.0)
+
+    def taking(seconds, function):
+        def timed(*args):
+            now.seconds += seconds
+            return function(*args)
+
+        return timed
+
+    monkeypatch.setattr(policy, "time", types.SimpleNamespace(perf_counter=lambda: now.seconds))
+    monkeypatch.setattr(policy, "record", taking(10, policy.record))
+    monkeypatch.setattr(policy, "eagerly", taking(1, policy.eagerly))
+
+
+def test_a_path_is_compiled_once_it_has_cost_three_compilations(python_runs, clock):
+    compiled = gg.jit(halve_until_small)
+    for _ in range(50):
+        assert [compiled(0.5), compiled(1.5)] == [0.25, 0.5625]
+    assert python_runs == ["trace", *["eager"] * 30, "trace"]
+
+
+def test_compiling_in_vain_gets_rarer_and_the_cause_is_named(python_runs, clock):
+    settings = {"rate": 0.0}
+    compiled = gg.jit(lambda x: x * settings["rate"])
+    with pytest.warns(RuntimeWarning, match=r"`settings\['rate'\]` keeps changing"):
+        for settings["rate"] in range(500):
+            assert compiled(2.0) == 2 * settings["rate"]
+    assert [n for n, run in enumerate(python_runs) if run == "trace"] == [0, 31, 92, 213, 454]
+
+
+def test_a_sweep_of_long_fits_compiles_each_promptly(python_runs, clock):
+    settings = {"rate": 0.0}
+    compiled = gg.jit(lambda x: x * settings["rate"])
+    for settings["rate"] in range(12):
+        assert [compiled(2.0) for _ in range(60)] == [2 * settings["rate"]] * 60
+    assert python_runs == ["trace", *(["eager"] * 30 + ["trace"]) * 11]
+
+
+def test_variants_are_capped(always_recompile, python_runs):
+    compiled = gg.jit(lambda n: len(range(n)))
+    fitting = list(range(policy.MOST_VARIANTS))
+    assert [compiled(n) for n in fitting * 2] == fitting * 2
+    assert len(python_runs) == policy.MOST_VARIANTS
+    assert [compiled(n) for n in [99, *fitting]] == [99, *fitting]
+    assert len(python_runs) > policy.MOST_VARIANTS + 1
+
+
+def test_a_trace_that_is_too_long_is_refused(monkeypatch):
+    monkeypatch.setattr(recording, "MAX_OPERATIONS", 1000)
+    with pytest.raises(gg.TraceError, match="more than 1,000 operations"):
+        gg.jit(halve_until_small)(np.inf)
+
+
+GENERATOR = np.random.default_rng(0)
+HOLDER = types.SimpleNamespace(state=np.random.RandomState(0), draw=random.Random(0).random)
+
+
+def imports_and_draws():
+    from numpy.random import rand
+
+    return rand()
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: np.random.normal(size=3),
+        lambda: GENERATOR.random(3) < 0.5,
+        lambda: GENERATOR.spawn(1)[0].random(),
+        lambda: HOLDER.state.rand(),
+        lambda: HOLDER.draw(),
+        lambda: random.gauss(0, 1),
+        lambda: np.random.default_rng().random(),
+        lambda: random.SystemRandom().random(),
+        lambda: scipy.stats.norm.rvs(),
+        imports_and_draws,
+    ],
+)
+def test_a_random_draw_raises(draw):
+    with pytest.raises(gg.TraceError, match=r"(?s)drew random numbers.*pass them in"):
+        gg.jit(gg.grad(lambda x: np.sum(x * draw())))(X)
+
+
+def test_a_generator_as_an_argument_raises():
+    with pytest.raises(gg.TraceError, match="drew random numbers"):
+        gg.jit(lambda x, rng: x + rng.normal())(X, GENERATOR)
+
+
+def test_a_fixed_seed_or_an_unused_generator_is_fine():
+    def f(x, training):
+        noise = GENERATOR.random() if training else np.random.default_rng(1).random(3)
+        return x + noise
+
+    np.testing.assert_array_equal(gg.jit(f)(X, False), f(X, False))
