@@ -13,6 +13,9 @@ from oracles import numerical_jacobian
 from scipy import optimize
 
 import glassgrad as gg
+from glassgrad.compiler.emit.target import current_target
+from glassgrad.compiler.pipeline import compile_graph
+from glassgrad.tracing import Tracer, open_tape
 
 Pair = collections.namedtuple("Pair", "first second")
 
@@ -134,6 +137,13 @@ def test_a_deque_of_results():
     assert gg.grad(lambda x: np.stack(collections.deque([x, x * x])).sum())(3.0) == 7
 
 
+@pytest.mark.parametrize("f", [lambda n: n**20, lambda n: 2**n, lambda n: n * n * 10**17])
+def test_python_integers_stay_unbounded_when_compiled(f):
+    compiled = gg.jit(gg.grad(lambda x, n: x * f(n)))
+    for n in (0, 2, 100, -3):
+        assert compiled(1.0, n) == float(f(n))
+
+
 def test_threads_trace_apart():
     barrier, results = threading.Barrier(4), {}
 
@@ -231,6 +241,22 @@ class TestCheckpoint:
             peaks.append(tracemalloc.get_traced_memory()[1])
             tracemalloc.stop()
         assert peaks[1] < peaks[0] / 2
+
+    def test_keeps_less_when_compiled(self):
+        scratch = []
+        for wrap in (lambda f: f, gg.checkpoint):
+
+            def f(x, wrap=wrap):
+                for _ in range(12):
+                    x = wrap(lambda x: np.sin(np.sin(np.sin(np.sin(x @ x) @ x) @ x) @ x))(x)
+                return x.sum()
+
+            with open_tape() as tape:
+                tape.compiling, value = True, np.eye(32)
+                x = Tracer(tape, tape.input(value), value)
+                graph = tape.graph([x.node], [gg.grad(f)(x).node])
+            scratch.append(compile_graph(graph, current_target()).scratch)
+        assert scratch[1] < scratch[0] / 2
 
     def test_never_calls_the_function_again(self):
         noise = iter([2.0])

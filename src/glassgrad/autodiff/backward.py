@@ -52,7 +52,7 @@ def backward(
     sweep = _Sweep(recording, watch)
     tape, arrived = recording.tape, sweep.arrived
     fetch, wanted, send = sweep.fetch, recording.wanted, sweep.send
-    frees = last_use and not recording.was_nested
+    frees = last_use and not tape.differentiations and not tape.segments
     for node, gradient in seeds:
         send(node, gradient)
     origin = tape.origin

@@ -63,7 +63,7 @@ class Buffer:
 
     def add(self, place: Place, part: Masked) -> None:
         value, mask = part
-        self.values.write(place, masks.dense(part), add=True)
+        self.values.write(place, value if mask is None else masks.dense(part), True)
         if self.mask is not None:
             shown = broadcast_to(np.True_ if mask is None else mask, shape_of(value))
             self.mask.write(place, shown, add=mask is not None)

@@ -7,9 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from glassgrad import ops
+from glassgrad.autodiff.buffer import Cell
 from glassgrad.core.node import Node
+from glassgrad.core.ownership import is_sole_holder
 from glassgrad.core.primitive import Array
-from glassgrad.tracing import Segment, Tape, Tracer, untraced
+from glassgrad.tracing import Segment, Tape, Tracer, detached, untraced
+
+
+# Ordinary copies would be merged with the forward pass again by the compiler.
+_afresh = ops.Opaque("afresh", np.copy)
 
 
 class Forgotten:
@@ -18,15 +24,33 @@ class Forgotten:
     def __init__(self, nodes: list[Node]) -> None:
         self.nodes = nodes
 
-    def restore(self) -> None:
-        # Only what a rule will read is kept; the rest is freed when this returns.
-        values: dict[Node, Array] = {}
+    def restore(self, recording_on: Tape | None = None) -> None:
+        """Compute the values again: for now only, or as operations of a compiled program."""
+        last_user = {source: node for node in self.nodes for source in node.inputs}
+        cells: dict[Node, Cell] = {}
         with np.errstate(all="ignore"), untraced():
             for node in self.nodes:
-                args = [values[x] if x in values else saved_value(x) for x in node.inputs]
-                values[node] = node.op.compute(*operands_for(node, args), **node.params)
+                for source in node.inputs:
+                    if source not in cells:
+                        cells[source] = Cell(_entering(source, recording_on))
+                base = node.inputs[0]
+                in_place = last_user[base] is node and is_sole_holder(cells[base])
+                call = node.op.overwrite if isinstance(node.op, ops.Write) and in_place else node.op
+                args = operands_for(node, [cells[source].value for source in node.inputs])
+                cells[node] = Cell(call(*args, **node.params))
+                del args
                 if node.value is self:
-                    node.value = values[node]
+                    node.value = cells[node].value
+                for source in node.inputs:
+                    if last_user[source] is node:
+                        cells.pop(source, None)
+
+
+def _entering(node: Node, tape: Tape | None) -> Array:
+    if tape is None:
+        return saved_value(node)
+    value = recall(node, tape)
+    return value if node.op is ops.constant else _afresh(value)
 
 
 def forget(segment: Segment) -> None:
@@ -40,15 +64,22 @@ def forget(segment: Segment) -> None:
 def saved_value(node: Node) -> Array:
     if type(node.value) is Forgotten:
         node.value.restore()
-    return node.dtype.type(node.value) if node.weak else node.value
+    value = node.value
+    value = value.value if type(value) is Tracer else value
+    return node.dtype.type(value) if node.weak else value
 
 
 def recall(node: Node, tape: Tape) -> Array:
     """A node's saved value, as a tracer if the tape is still open."""
-    value = node.value
-    if node.weak or type(value) is Forgotten:
-        value = saved_value(node)
-    if not tape.depth or (node.op is ops.constant and not isinstance(value, np.ndarray)):
+    if not tape.depth:
+        return saved_value(node)
+    if tape.compiling and not tape.differentiations and not tape.segments:
+        if type(node.value) is Forgotten:
+            node.value.restore(recording_on=tape)
+        if type(node.value) is Tracer:
+            return detached(node.value)
+    value = saved_value(node)
+    if node.op is ops.constant and not isinstance(value, np.ndarray):
         return value
     return Tracer(tape, node, value)
 

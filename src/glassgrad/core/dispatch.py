@@ -12,15 +12,26 @@ class Implementation(NamedTuple):
     function: Callable[..., Any]
     #: It returns views or writes to an argument, so it must see even handles with no traced data.
     aliases: bool
+    #: A result with no axes is a 0-d array, which `+=` changes in place, and not a scalar.
+    zero_d: bool = False
 
 
 #: By NumPy function, by ufunc, or by (ufunc, method name) as in `(np.add, "at")`.
 FUNCTIONS: dict[Any, Implementation] = {}
 #: By the name of an ndarray method. A method that is not listed means the function of its name.
 METHODS: dict[str, Implementation] = {}
+#: Each is shown a function that is not listed, and may register it, as SciPy's are.
+LOADERS: list[Callable[[Any], None]] = []
 
 
-def implements(*keys: Any, aliases: bool = False) -> Callable[[F], F]:
+def find(function: Any) -> Implementation | None:
+    if function not in FUNCTIONS:
+        for load in LOADERS:
+            load(function)
+    return FUNCTIONS.get(function)
+
+
+def implements(*keys: Any, aliases: bool = False, zero_d: bool = False) -> Callable[[F], F]:
     """Register a composite for NumPy functions, or for an array method given by name.
 
     It declares just the arguments it supports, under NumPy's names. Any other raises an error.
@@ -30,7 +41,7 @@ def implements(*keys: Any, aliases: bool = False) -> Callable[[F], F]:
     def register(function: F) -> F:
         for key in keys:
             table = METHODS if isinstance(key, str) else FUNCTIONS
-            table[key] = Implementation(function, aliases)
+            table[key] = Implementation(function, aliases, zero_d)
         return function
 
     return register

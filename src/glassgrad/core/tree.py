@@ -76,7 +76,7 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     if isinstance(structure, Static):
         return structure.value
     kind: Any = structure.type
-    items = [_build(child, leaves) for child in structure.children]
+    items = [_build(child, leaves) if child else next(leaves) for child in structure.children]
     if structure.keys is None:
         return kind(items) if kind is tuple or kind is list else kind._make(items)
     pairs = zip(structure.keys, items, strict=True)

@@ -32,7 +32,7 @@ class Rule:
         self.names = code.co_varnames[: code.co_argcount]
         self.positions = [_POSITIONS[name] for name in self.names]
 
-    def __call__(self, node: Node, fetch: Fetch) -> Array:
+    def evaluate(self, node: Node, fetch: Fetch) -> Array:
         dtype = node.dtype
         args: list[Array] = []
         for position in self.positions:
@@ -40,13 +40,15 @@ class Rule:
                 args.append(dtype.type(1))
                 continue
             source = node if position == RESULT else node.inputs[position]
-            value = fetch(source)
-            if source.dtype is not dtype and source.dtype.kind != "b":
-                value = (
-                    dtype.type(value) if isinstance(value, np.generic) else cast_to(value, dtype)
-                )
-            args.append(value)
+            if source.weak and source.op.name == "constant":
+                args.append(dtype.type(source.value))
+            elif source.dtype is dtype or source.dtype.kind == "b":
+                args.append(fetch(source))
+            else:
+                args.append(cast_to(fetch(source), dtype))
         return self.function(*args)
+
+    __call__ = evaluate  # the sweeps use the name, which Python calls more quickly
 
 
 class Partial:
@@ -64,10 +66,10 @@ class Partial:
         """One link of the chain rule, the same in both directions."""
         value, mask = derivative
         if self.gate is not None:
-            mask = masks.both(mask, self.gate(node, fetch))
+            mask = masks.both(mask, self.gate.evaluate(node, fetch))
         local = self.local
         if type(local) is Rule:
-            return value * local(node, fetch), mask
+            return value * local.evaluate(node, fetch), mask
         return (value if local == 1 else -value if local == -1 else value * local), mask
 
 

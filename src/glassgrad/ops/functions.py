@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from glassgrad.core.primitive import Array, Traced, shape_of
+from glassgrad.core.primitive import Array, Traced
 from glassgrad.ops.elementwise import Elementwise, Formula, Partial
 
 LN2, LN10 = math.log(2), math.log(10)
@@ -43,10 +43,10 @@ direction_cosine: Formula = Formula(
 
 
 def _power_by_base(x: Array, y: Array) -> Array:
-    if isinstance(y, Traced) or shape_of(y):
+    if isinstance(y, Traced) or y.shape:
         # x ** 0 is flat even at x = 0, where the general form gives 0 × inf.
         return y * x ** np.where((x == 0) & (y == 0), y, y - 1)
-    return y if y in (0, 1) else y * x if y == 2 else y * x ** (y - 1)
+    return y * x if y == 2 else y if y in (0, 1) else y * x ** (y - 1)
 
 
 def _power_by_exponent(x: Array, y: Array, out: Array, one: Array) -> Array:

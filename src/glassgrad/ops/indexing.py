@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,8 @@ Box = tuple[int | slice, ...]
 ALL = slice(None)
 
 
-class Place(NamedTuple):
+@dataclass(slots=True)
+class Place:
     reader: Read
     writer: Write
     indices: Sequence[Array]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
@@ -222,8 +221,10 @@ def _fold(reduce: Callable[..., Array], x: Array, shape: Shape) -> Array:
 def unbroadcast(derivative: Masked, shape: Shape) -> Masked:
     """An input that was used in many places receives the sum of their gradients."""
     value, mask = derivative
+    if mask is None:
+        return _fold(sum, value, shape), None
     total = _fold(sum, masks.dense(derivative), shape)
-    if mask is None or math.prod(value.shape) == 0:
+    if value.size == 0:
         return total, None
     return total, _fold(_any, broadcast_to(mask, value.shape), shape)
 

@@ -7,23 +7,11 @@ from typing import Any
 import numpy as np
 
 from glassgrad import ops
-from glassgrad.core.errors import trace_error
 from glassgrad.core.ownership import read_only
 from glassgrad.core.primitive import Array
+from glassgrad.tracing import advice
 from glassgrad.tracing.tape import current_tape
 from glassgrad.tracing.tracer import Tracer, apply, is_active, node_of, value_of
-
-_FIXES = {
-    "a Python float": (
-        "Use NumPy's functions (np.exp, not math.exp), drop float(), and collect results with "
-        "np.stack or in np.zeros_like(x) instead of writing them into an array made elsewhere."
-    ),
-    "a plain array": (
-        "Use np.stack([a, b]) for np.array([a, b]), and write into np.zeros_like(x), not into an "
-        "array made elsewhere. Wrap a routine that needs plain arrays in gg.custom_vjp."
-    ),
-}
-_IF_CONSTANT = "If the value should count as a constant, pass it through gg.stop_gradient first."
 
 
 def concrete(x: Any, target: str = "a plain value") -> Any:
@@ -37,11 +25,20 @@ def concrete(x: Any, target: str = "a plain value") -> Any:
         return x.value
     node = node_of(x, tape)
     if is_active(x):
-        fix = " ".join(filter(None, [_FIXES.get(target), _IF_CONSTANT]))
         problem = f"A value being differentiated was turned into {target}, losing its gradient."
-        tape.refuse(trace_error(problem, fix))
+        tape.refuse(advice.conversion_error(problem))
     tape.guard(node, x.value)
     return read_only(x.value)
+
+
+def bounded(ufunc: np.ufunc, args: tuple[Any, Any], result: Tracer) -> Any:
+    """Python's integers grow without limit, and a power of them may be a float. Those of compiled
+    code do neither, so a result stays traced only while it is a small product."""
+    if not result.tape.replays or (ufunc is np.multiply and abs(args[0] * 1.0 * args[1]) < 2.0**53):
+        return result
+    for arg in args:
+        concrete(arg)
+    return result.value
 
 
 def python_number(x: Array) -> Any:

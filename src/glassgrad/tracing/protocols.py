@@ -11,13 +11,13 @@ import numpy as np
 
 from glassgrad import ops
 from glassgrad.core import tree
-from glassgrad.core.dispatch import FUNCTIONS, METHODS, Implementation
+from glassgrad.core.dispatch import FUNCTIONS, METHODS, Implementation, find
 from glassgrad.core.errors import trace_error
 from glassgrad.core.node import Group
 from glassgrad.core.source import user_site
 from glassgrad.tracing import foreign, operands, views
 from glassgrad.tracing.tape import current_tape
-from glassgrad.tracing.tracer import Tracer, apply, is_active, is_traced
+from glassgrad.tracing.tracer import Tracer, apply, is_active, is_traced, value_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,7 +28,7 @@ _UNLIKE_FUNCTION = {"sort", "partition", "resize", "compress"}
 
 def call_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if method == "__call__" and not kwargs and (op := ops.UFUNCS.get(ufunc)):
-        return apply(op, [operands.operand(arg) for arg in args])
+        return apply(op, list(map(operands.operand, args)))
     if "out" in kwargs and len(kwargs["out"]) == 1:
         kwargs["out"] = kwargs["out"][0]
     if method == "outer":
@@ -62,8 +62,17 @@ def _call_elementwise(
     return result if out is None else views.store(out, result, ufunc.__name__)
 
 
+def call_matmul(a: Any, b: Any) -> Any:
+    """`a @ b`. Vectors and matrices that fit as they are go straight to the primitive."""
+    x, y = value_of(a), value_of(b)
+    alike = type(x) is type(y) is np.ndarray and x.dtype is y.dtype and x.dtype.kind == "f"
+    if alike and 0 < x.ndim <= 2 and 0 < y.ndim <= 2 and x.shape[-1] == len(y):
+        return apply(ops.matmul, (a, b))
+    return call_function(np.matmul, (a, b), {})
+
+
 def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    return _call(FUNCTIONS.get(function), function, function.__name__, args, kwargs)
+    return _call(find(function), function, function.__name__, args, kwargs)
 
 
 def _call(
@@ -89,9 +98,19 @@ def _call(
         raise
     if found.aliases:
         return result
-    if isinstance(result, Tracer):
-        return views.detached(result)
-    return tree.map_leaves(views.detached, result) if isinstance(result, (tuple, list)) else result
+    if isinstance(result, (tuple, list)):
+        return tree.map_leaves(lambda leaf: fresh(leaf, found.zero_d), result)
+    return fresh(result, found.zero_d)
+
+
+def fresh(result: Any, zero_d: bool = False) -> Any:
+    """A composite's result as NumPy returns it: aliasing nothing, and a scalar if it has no axes."""
+    if not isinstance(result, Tracer):
+        return result
+    result = views.detached(result)
+    if getattr(result.value, "ndim", None) == 0:
+        result.value = np.asarray(result.value) if zero_d else result.value[()]
+    return result
 
 
 def _has_node(items: Any) -> bool:

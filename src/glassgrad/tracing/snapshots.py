@@ -41,6 +41,6 @@ def same_bits(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 def _frozen_copy(array: np.ndarray) -> np.ndarray:
-    copy = array.astype(array.dtype.newbyteorder("="), order="K", subok=False)
-    copy.setflags(write=False)
+    copy = np.array(array, None if array.dtype.isnative else array.dtype.newbyteorder("="))
+    copy.setflags(False)
     return copy

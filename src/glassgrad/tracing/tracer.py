@@ -29,13 +29,18 @@ _READY = frozenset({float, int, np.float64, np.float32})
 def _binary(ufunc: np.ufunc, python: Callable[..., Any], reflected: bool = False) -> Any:
     """An operator. Python's own is quicker than the ufunc, and keeps Python numbers weak."""
     op = ops.UFUNCS[ufunc]
+    can_outgrow = ufunc in (np.multiply, np.power, np.left_shift)
 
     def method(self: Tracer, other: Any) -> Any:
         if type(other) not in _READY and not isinstance(other, Tracer):
             other = operands.operator_operand(other)
             if other is NotImplemented:
                 return other
-        return apply(op, (other, self) if reflected else (self, other), NO_PARAMS, python)
+        args = (other, self) if reflected else (self, other)
+        result = apply(op, args, NO_PARAMS, python)
+        if can_outgrow and type(getattr(result, "value", None)) is int:
+            return conversions.bounded(ufunc, args, result)
+        return result
 
     return method
 
@@ -117,10 +122,10 @@ class Tracer(Traced):
     __abs__, __invert__ = _unary(np.absolute, abs), _unary(np.invert, operator.invert)
 
     def __matmul__(self, other: Any) -> Any:
-        return protocols.call_function(np.matmul, (self, other), {})
+        return protocols.call_matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> Any:
-        return protocols.call_function(np.matmul, (other, self), {})
+        return protocols.call_matmul(other, self)
 
     def __imatmul__(self, other: Any) -> Any:
         return views.store(self, self @ other, "matmul")
@@ -268,9 +273,10 @@ def apply(
     out = compute(*values, **params) if params else compute(*values)
     if tape is None:
         return handle(out)
-    for at, node in enumerate(inputs):
-        if node is None:
-            inputs[at] = node_of(args[at], tape)
+    if None in inputs:
+        for at, arg in enumerate(args):
+            if inputs[at] is None:
+                inputs[at] = tape.constant(arg) if arg is values[at] else node_of(arg, tape)
     return Tracer(tape, tape.record(op, tuple(inputs), params, values, out), out)
 
 

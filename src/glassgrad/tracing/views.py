@@ -20,6 +20,7 @@ from glassgrad.core.node import Node, Params, Shape
 from glassgrad.core.ownership import is_sole_holder
 from glassgrad.core.primitive import Array, Primitive, dtype_of, shape_of
 from glassgrad.ops.indexing import Box, Place, box_place, points_place
+from glassgrad.tracing import advice
 from glassgrad.tracing.tape import Tape, current_tape
 from glassgrad.tracing.tracer import Tracer, apply, is_traced, traced, value_of
 
@@ -289,13 +290,7 @@ def store(out: Any, result: Array, name: str) -> Any:
     """Finish an operation that was given `out`, as `out=` and `+=` do."""
     if not isinstance(out, Tracer):
         if is_traced(result):
-            result.tape.refuse(
-                trace_error(
-                    f"The traced result of {name} was written into a plain array, by `out=` or by "
-                    "an operator such as `+=`, and that array cannot carry it.",
-                    "Write `a = a + b`, or make the array with np.zeros_like(x) from an argument.",
-                )
-            )
+            result.tape.refuse(advice.plain_array_error(f"The traced result of {name}"))
         np.copyto(out, value_of(result))
         return out
     if not isinstance(out, View) and not isinstance(out.value, np.ndarray):

@@ -23,6 +23,7 @@ from glassgrad.tracing import Tracer, concrete, detached, is_traced, node_of, op
 F = TypeVar("F", bound=Callable[..., Any])
 Argnums = int | Sequence[int]
 
+_USUAL_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _STRUCTURE = (str, bytes, bool, np.bool_, type(None), np.dtype, enum.Enum, slice, range)
 
 
@@ -56,14 +57,17 @@ def protected(argument: Any) -> Any:
 def _protected_leaf(leaf: Any) -> Any:
     if is_traced(leaf):
         return detached(leaf)
-    leaf = concrete(leaf)
+    if isinstance(leaf, Tracer):
+        leaf = concrete(leaf)
     if type(leaf) in (np.ndarray, np.memmap) and leaf.dtype.kind in "fiub":
-        return Tracer(None, None, read_only(np.asarray(operand(leaf))))
+        return Tracer(None, None, read_only(operand(leaf)))
     return leaf
 
 
 def differentiable(leaf: Any) -> Array:
     """A leaf as a private floating-point value."""
+    if type(leaf) is np.ndarray and leaf.dtype in _USUAL_FLOATS:
+        return leaf
     leaf = operand(leaf if is_traced(leaf) else concrete(leaf))
     if dtype_of(leaf).kind != "f":
         return leaf * 1.0 if type(value_of(leaf)) is int else ops.cast(leaf, dtype=np.dtype(float))
@@ -218,8 +222,10 @@ def derivative_like(
 
     `taken` holds the ids of arrays that someone else has. With it, a new array is not copied.
     """
-    dtype = float_dtype_of(model)
-    value = np.zeros(shape_of(model), dtype) if derivative is None else masks.dense(derivative)
+    if derivative is None:
+        value = np.zeros(shape_of(model), float_dtype_of(model))
+    else:
+        value = masks.dense(derivative)
     if not shape_of(model):
         is_array = isinstance(value_of(model), np.ndarray)
         return exported(ops.reshape(value, shape=()) if is_array else value[()])

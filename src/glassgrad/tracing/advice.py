@@ -1,0 +1,111 @@
+"""Says why a traced value could not be followed, by looking at who is running.
+
+In a twin (see `capture.twins`), `math.exp(t)` and `np.array([t, t])` simply work. So when a value
+is about to be lost, the culprit is a library, a function that has no twin, or a foreign array.
+"""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+from types import CodeType, FrameType, ModuleType
+from typing import NamedTuple
+
+from glassgrad.core.errors import TraceError, trace_error
+from glassgrad.core.source import Site
+
+_STEP_BY_HAND = "Write the time steps as a Python loop, such as Runge-Kutta with a fixed step"
+_SUM_BY_HAND = "Sum over fixed points, from np.polynomial.legendre.leggauss or with np.trapezoid"
+_ITERATE_BY_HAND = "Write the iteration, such as Newton's, as a Python loop"
+#: SciPy's routines that call the user's function on plain numbers, with what to write instead.
+SOLVERS = {
+    **dict.fromkeys(["solve_ivp", "odeint", "solve_bvp"], _STEP_BY_HAND),
+    **dict.fromkeys(["quad", "quad_vec", "dblquad", "tplquad", "nquad"], _SUM_BY_HAND),
+    **dict.fromkeys(["brentq", "bisect", "newton", "fsolve", "root"], _ITERATE_BY_HAND),
+    **dict.fromkeys(["root_scalar", "minimize", "minimize_scalar"], _ITERATE_BY_HAND),
+    **dict.fromkeys(["least_squares", "curve_fit"], _ITERATE_BY_HAND),
+}
+_IF_CONSTANT = "If the value should count as a constant, pass it through gg.stop_gradient first."
+_WITHOUT_TWIN = (
+    "use NumPy's functions (np.exp, not math.exp), np.stack([a, b]) for np.array([a, b]) and "
+    "np.zeros_like(x) for np.zeros(n), and drop float()."
+)
+_PYTHON_FOLDER = os.path.dirname(os.__file__) + os.sep
+
+
+class _Stack(NamedTuple):
+    site: Site | None  # the innermost instruction of the user's
+    library: str | None  # the library function that the user's code called
+    without_twin: CodeType | None  # the outermost function of the user's that is not a twin
+
+
+def conversion_error(problem: str) -> TraceError:
+    stack = _look()
+    fix = _why_no_twin(stack) or "Keep it an array or a number, or use gg.custom_vjp around this."
+    return trace_error(problem, f"{fix} {_IF_CONSTANT}", stack.site)
+
+
+def plain_array_error(what: str) -> TraceError:
+    stack = _look()
+    fix = _why_no_twin(stack) or (
+        "That array was made outside the function, or other code refers to its memory. Make it "
+        "inside the function (`np.zeros(n)`, or `buffer = buffer.copy()`), or pass it as an argument."
+    )
+    problem = f"{what} was written into a plain array, which cannot carry it."
+    return trace_error(problem, fix, stack.site)
+
+
+def solver_error(name: str) -> TraceError:
+    return trace_error(f"glassgrad has no derivative for {name}.", _solver_advice(name))
+
+
+def _solver_advice(name: str) -> str:
+    return (
+        f"SciPy's {name} works on plain numbers only. {SOLVERS[name]}, "
+        "or give the call a derivative with gg.custom_vjp."
+    )
+
+
+def _why_no_twin(stack: _Stack) -> str | None:
+    if stack.library is not None:
+        package, _, name = stack.library.partition(".")
+        if package == "scipy" and name in SOLVERS:
+            return _solver_advice(name)
+        return (
+            f"It happened inside {package}'s `{name}`, which glassgrad cannot follow. Write this "
+            "step with NumPy, or give it a derivative with gg.custom_vjp."
+        )
+    code = stack.without_twin
+    if code is None:
+        return None
+    if not linecache.getlines(code.co_filename):
+        return (
+            f"glassgrad follows such a step by reading the function's source, and `{code.co_name}` "
+            "has none, as happens at Python's prompt and with `python -c`, exec or %%time. Define "
+            f"it in a file or a cell of its own, or {_WITHOUT_TWIN}"
+        )
+    return (
+        f"glassgrad could not follow the source of `{code.co_name}`: either its file has changed "
+        "since it was imported, or Python called it implicitly. Reload the file and call the "
+        f"function by name, or {_WITHOUT_TWIN}"
+    )
+
+
+def _look() -> _Stack:
+    """Walk outwards to the nearest twin, or to where the transformation called the function."""
+    site = library = without_twin = None
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code.co_name != "call_traced":
+        code = frame.f_code
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if any(isinstance(constant, ModuleType) for constant in code.co_consts):  # a twin's hooks
+            return _Stack(site or (code, frame.f_lasti), library, without_twin)
+        if package == "glassgrad":
+            pass
+        elif "-packages" in code.co_filename or code.co_filename.startswith(_PYTHON_FOLDER):
+            library = f"{package}.{code.co_qualname.removesuffix('.__init__')}"
+        else:
+            site, library, without_twin = site or (code, frame.f_lasti), None, code
+        frame = frame.f_back
+    return _Stack(site, library, without_twin)
