@@ -1,0 +1,48 @@
+"""SciPy's functions as composites. Each part is loaded when its part of SciPy is first called."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from glassgrad.core.dispatch import LOADERS, find
+from glassgrad.tracing.protocols import call_function
+
+#: Each is a module here and a subpackage of SciPy.
+PARTS = ("integrate", "linalg", "signal", "spatial", "special", "stats")
+
+
+def lookup(function: Any) -> Callable[..., Any] | None:
+    """A version of one of SciPy's callables that takes tracers, or None if we have none."""
+    owner = getattr(function, "__self__", function)
+    if _part_of(type(owner)) == "stats":
+        return _load("stats").lookup(function)
+    if _part_of(function) and find(function):
+        return lambda *args, **kwargs: call_function(function, args, kwargs)
+    return None
+
+
+def _part_of(thing: Any) -> str | None:
+    if isinstance(thing, np.ufunc):  # SciPy's name no module
+        is_special = getattr(sys.modules.get("scipy.special"), thing.__name__, None) is thing
+        return "special" if is_special else None
+    package, part, *_ = [*str(getattr(thing, "__module__", "")).split("."), ""]
+    return part if package == "scipy" and part in PARTS else None
+
+
+@functools.cache
+def _load(part: str) -> Any:
+    return importlib.import_module(f"{__name__}.{part}")
+
+
+def _load_for(function: Any) -> None:
+    if part := _part_of(function):
+        _load(part)
+
+
+LOADERS.append(_load_for)

@@ -1,0 +1,5 @@
+"""Composites."""
+
+
+def lookup(function: object) -> None:
+    return None

@@ -1,0 +1,220 @@
+"""LAPACK's routines and their derivatives. Each works on the last two axes of its inputs.
+
+A rule is given `g`, the gradient of the result, and `out`, the result. It is written with these
+same routines, so it can be differentiated in turn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Sequence
+from typing import Any
+
+import numpy as np
+
+from glassgrad.core.node import Node
+from glassgrad.core.primitive import Array, Fetch, Masked
+from glassgrad.ops.opaque import Opaque
+from glassgrad.ops.product import flipped
+from glassgrad.ops.structure import broadcast_to, move_axis, reshape_to
+
+
+class Routine(Opaque):
+    """A function of a matrix, or of each in a stack. A matrix whose result is unused is masked."""
+
+    def __init__(
+        self,
+        name: str,
+        compute: Callable[..., Array],
+        vjp: Callable[..., Any],
+        masked: bool = False,
+    ) -> None:
+        super().__init__(name, compute, vjp, masked=masked, stacks=True, register=False)
+
+    def backward(
+        self, node: Node, arriving: Masked, fetch: Fetch, wanted: Container[Node]
+    ) -> Sequence[Masked | None]:
+        sent = super().backward(node, arriving, fetch, wanted)
+        if arriving[1] is None:
+            return sent
+        axes = tuple(range(len(node.inputs[0].shape) - 2, len(node.shape)))
+        used = per_matrix(broadcast_to(arriving[1], node.shape).any(axis=axes))
+        return [gradient and (gradient[0], used) for gradient in sent]
+
+
+class Solver(Routine):
+    """Solves a system for each column of its second input."""
+
+    def batch(self, node: Node, args: Sequence[Array], batched: Sequence[bool], size: int) -> Array:
+        if batched[0]:
+            return super().batch(node, args, batched, size)
+        # The examples share the matrix, so one factorisation serves them all as extra columns.
+        *rows, columns = node.shape
+        sides = reshape_to(move_axis(args[1], 0, len(node.shape)), (*rows, columns * size))
+        solved = self(args[0], sides, **node.params)
+        return move_axis(reshape_to(solved, (*node.shape, size)), len(node.shape), 0)
+
+
+def per_matrix(x: Array) -> Array:
+    """One number for each matrix, shaped to broadcast against the stack."""
+    return reshape_to(x, (*x.shape, 1, 1))
+
+
+def eye(a: Array) -> np.ndarray:
+    """True on the diagonal of a matrix like `a`."""
+    return np.eye(*a.shape[-2:], dtype=bool)
+
+
+def triangle(a: Array, lower: bool, strict: bool = False) -> np.ndarray:
+    """True on one triangle of a matrix like `a`."""
+    rows, columns = a.shape[-2:]
+    return np.tri(rows, columns, -strict, bool) if lower else np.tri(columns, rows, -strict, bool).T
+
+
+def mirrored(a: Array, lower: bool) -> Array:
+    """The symmetric matrix that one triangle stands for. The other gets no gradient."""
+    return np.where(triangle(a, lower), a, flipped(a))
+
+
+# Systems of equations
+
+
+def _solve_backward(g: Array, out: Array, a: Array, b: Array) -> tuple[Array, Array]:
+    to_b = solve(flipped(a), g)
+    return -to_b @ flipped(out), to_b
+
+
+def _substitute(a: np.ndarray, b: np.ndarray, lower: bool) -> np.ndarray:
+    """NumPy has no triangular solver. Halving leaves nearly all the work to matrix products."""
+    if lower:  # reversed in both axes it is upper triangular, and so is solved without pivoting
+        order = np.s_[..., ::-1, :]
+        return np.array(_substitute(np.array(a[..., ::-1, ::-1]), np.array(b[order]), False)[order])
+    half = a.shape[-1] // 2
+    if half <= 16:
+        return np.linalg.solve(np.triu(a), b)
+    last = _substitute(a[..., half:, half:], b[..., half:, :], False)
+    rest = b[..., :half, :] - a[..., :half, half:] @ last
+    return np.concatenate([_substitute(a[..., :half, :half], rest, False), last], axis=-2)
+
+
+def _substitute_backward(g: Array, out: Array, a: Array, b: Array, lower: bool) -> Any:
+    to_b = solve_triangular(flipped(a), g, lower=not lower)
+    return np.where(triangle(a, lower), -to_b @ flipped(out), 0), to_b
+
+
+def _between(left: Array, x: Array, right: Array, lower: tuple[bool, bool]) -> Array:
+    """left⁻ᵀ x right⁻ᵀ, where `lower` says which triangle each of the two occupies."""
+    x = solve_triangular(flipped(left), x, lower=not lower[0])
+    return flipped(solve_triangular(right, flipped(x), lower=lower[1]))
+
+
+solve = Solver("solve", np.linalg.solve, _solve_backward)
+solve_triangular = Solver("solve_triangular", _substitute, _substitute_backward)
+inv = Routine("inv", np.linalg.inv, lambda g, out, a: [-flipped(out) @ g @ flipped(out)])
+
+
+def _pinv_backward(g: Array, out: Array, a: Array, **_: Any) -> list[Array]:
+    """Golub and Pereyra's formula, which holds while the rank stays the same."""
+    gt, pt = flipped(g), flipped(out)
+    outside_range = (gt - a @ (out @ gt)) @ (out @ pt)
+    outside_rows = pt @ (out @ (gt - (gt @ out) @ a))
+    return [outside_range + outside_rows - pt @ (g @ pt)]
+
+
+pinv = Routine("pinv", np.linalg.pinv, _pinv_backward)
+
+# Determinants
+
+
+def _products_without(s: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+    return np.prod(np.broadcast_to(s, (*left_out.shape[:-1], len(s))), axis=-1, where=~left_out)
+
+
+def _cofactors_by_svd(a: np.ndarray, direction: np.ndarray | None = None) -> np.ndarray:
+    """Between its singular vectors a matrix is diagonal, and its minors need no division."""
+    u, s, vh = np.linalg.svd(a)
+    one = eye(a)
+    if direction is None:
+        inner = np.diag(_products_without(s, one))
+    else:
+        turned = u.T @ direction @ vh.T
+        pairs = np.where(one, 0, _products_without(s, one[:, None] | one))
+        inner = np.diag(pairs @ turned.diagonal()) - pairs * turned.T
+    return np.sign(np.linalg.det(u @ vh)) * u @ inner @ vh
+
+
+def _cofactors(a: np.ndarray, *directions: np.ndarray) -> np.ndarray:
+    """The determinant's gradient, differentiated once more along each direction."""
+    if len(directions) > 1:
+        return _cofactors_row_by_row(a, *directions)
+    with np.errstate(all="ignore"):
+        det = per_matrix(np.linalg.det(a))
+        inverse = flipped(np.linalg.inv(np.where(det == 0, eye(a), a)))
+        result, is_hard = det * inverse, det == 0
+        if directions:
+            moved = inverse @ flipped(directions[0])
+            result = per_matrix(np.trace(moved, 0, -2, -1)) * result - moved @ result
+            # Those two terms cancel, by as much as the matrix is ill-conditioned.
+            condition = np.abs(a * inverse).sum(axis=(-2, -1), keepdims=True)
+            is_hard |= condition > 100 * a.shape[-1] ** 2
+    is_hard |= ~np.isfinite(result).all(axis=(-2, -1), keepdims=True)
+    for at in map(tuple, np.argwhere(is_hard[..., 0, 0])):
+        is_finite = np.isfinite(a[at]).all()
+        result[at] = _cofactors_by_svd(a[at], *[d[at] for d in directions]) if is_finite else np.nan
+    return result
+
+
+def _cofactors_row_by_row(a: np.ndarray, last: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    """A determinant is linear in each row, so its slope along `last` swaps in one row at a time."""
+    total = np.zeros(a.shape, a.dtype)
+    for row in eye(a)[:, :, None]:
+        term = _cofactors(np.where(row, last, a), *[np.where(row, 0, d) for d in others])
+        total += np.where(row, 0, term)
+    return total
+
+
+def _cofactors_backward(g: Array, out: Array, a: Array, *directions: Array) -> list[Array]:
+    # Mixed derivatives are the same in any order, so g is just one more direction.
+    swapped = [(*directions[:at], g, *directions[at + 1 :]) for at in range(len(directions))]
+    return [cofactors(a, *each) for each in [(*directions, g), *swapped]]
+
+
+def _slogdet_backward(g: Array, out: Array, a: Array) -> list[Array]:
+    sign = per_matrix(out[..., 0])
+    slope = flipped(inv(np.where(sign == 0, eye(a), a))) / (sign != 0)
+    return [per_matrix(g[..., 1]) * slope]
+
+
+cofactors = Routine("cofactors", _cofactors, _cofactors_backward)
+det = Routine("det", np.linalg.det, lambda g, out, a: [per_matrix(g) * cofactors(a)])
+#: The sign and the logarithm, along a last axis.
+slogdet = Routine("slogdet", lambda a: np.stack(np.linalg.slogdet(a), -1), _slogdet_backward)
+
+# Triangular factors
+
+
+def _cholesky_backward(g: Array, out: Array, a: Array) -> list[Array]:
+    weights = triangle(a, lower=True).astype(a.dtype) - eye(a).astype(a.dtype) / 2
+    inner = weights * (flipped(out) @ np.where(triangle(a, lower=True), g, 0))
+    return [_between(out, inner, flipped(out), lower=(True, False))]
+
+
+def _qr_backward(g: Array, out: Array, a: Array) -> list[Array]:
+    rows = a.shape[-2]
+    q, r, gq, gr = out[..., :rows, :], out[..., rows:, :], g[..., :rows, :], g[..., rows:, :]
+    inner = mirrored(r @ flipped(gr) - flipped(gq) @ q, lower=True)
+    return [flipped(solve_triangular(r, flipped(gq + q @ inner), lower=False))]
+
+
+def lu_backward(g: Array, lu: Array) -> Array:
+    """The gradient of L @ U, given that of the two factors packed into one square matrix."""
+    below = triangle(lu, lower=True, strict=True)
+    left, right = np.where(below, lu, eye(lu)), np.where(below, 0, lu)
+    to_left, to_right = np.where(below, g, 0), np.where(below, 0, g)
+    inner = np.where(below, flipped(left) @ to_left, to_right @ flipped(right))
+    return _between(left, inner, right, lower=(True, False))
+
+
+#: The lower factor of a symmetric matrix.
+cholesky = Routine("cholesky", np.linalg.cholesky, _cholesky_backward)
+#: Q above R, for a matrix that is not wide.
+qr = Routine("qr", lambda a: np.concatenate(np.linalg.qr(a), axis=-2), _qr_backward)
