@@ -50,7 +50,7 @@ def plain_array_error(what: str) -> TraceError:
     stack = _look()
     fix = _why_no_twin(stack) or (
         "That array was made outside the function, or other code refers to its memory. Make it "
-        "inside the function (`np.zeros(n)`, or `buffer = buffer.copy()`), or pass it as an argument."
+        "inside (`np.zeros(n)`, or `buffer = buffer.copy()`), or pass it as an argument."
     )
     problem = f"{what} was written into a plain array, which cannot carry it."
     return trace_error(problem, fix, stack.site)

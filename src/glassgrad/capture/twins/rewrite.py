@@ -3,8 +3,9 @@
     g(x)          route(g)(x)
     a * b         mul(a, b)                  and so for the other operators
     y = a * b     y = fresh(mul(a, b))       and then: if listeners: bind("y", y)
-    a.name        attributes(a).name
-    a[i]          items(a)[i]
+    a.name        attributes(a, "name").name
+    a[i]          item(a, i)
+    a[i] = v      item_target(a)[i] = v      and so for `a.name = v`
     for v in a    for v in each(a)
 
 The new names are those of `hooks`. That module is planted in the twin as a constant, so the twin
@@ -14,6 +15,7 @@ needs no global of its own. Every new node takes the place in the source of the 
 from __future__ import annotations
 
 import ast
+import copy
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -23,6 +25,14 @@ N = TypeVar("N", bound=ast.AST)
 
 #: Stands for the hooks until the twin is compiled, since a syntax tree can hold only literals.
 PLACEHOLDER = "<glassgrad's hooks>"
+
+_OPERATORS = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
+    ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or",
+    ast.BitXor: "xor", ast.LShift: "lshift", ast.RShift: "rshift",
+    ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
+    ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
+}  # fmt: skip
 
 
 def rewrite(definition: Definition) -> None:
@@ -49,6 +59,13 @@ def _is_literal(node: ast.AST | None) -> bool:
         parts = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
         return all(map(_is_literal, parts))
     return isinstance(node, ast.Constant)
+
+
+def _is_numpy(node: ast.expr) -> bool:
+    """As in `np.exp`. Going by the name only saves time: the call is routed all the same."""
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return isinstance(node, ast.Name) and node.id in ("np", "numpy", "math")
 
 
 def _assigned(target: ast.expr) -> Iterator[ast.expr]:
@@ -85,16 +102,46 @@ def _announce(targets: list[ast.expr], place: ast.AST) -> list[ast.stmt]:
     return [_at(place, ast.If(_hook("listeners", place), reports, []))] if reports else []
 
 
+def _kept(value: Any) -> Any:
+    """A rewritten value that is about to be stored. It may be a new array, to be filled later."""
+    if isinstance(value, ast.IfExp):
+        value.body, value.orelse = _kept(value.body), _kept(value.orelse)
+    return _call("fresh", value, value) if isinstance(value, ast.Call) else value
+
+
+class _Temporaries:
+    """Variables that no program can spell, which last for one statement."""
+
+    def __init__(self, place: ast.stmt) -> None:
+        self.place = place
+        self.assignments: list[ast.stmt] = []
+        self.names: list[str] = []
+
+    def hold(self, value: ast.expr) -> ast.Name:
+        name = f".{self.place.lineno}.{len(self.names)}"
+        target = _at(value, ast.Name(name, ast.Store()))
+        self.names.append(name)
+        self.assignments.append(_at(self.place, ast.Assign([target], value)))
+        return _at(value, ast.Name(name, ast.Load()))
+
+    def deletion(self) -> list[ast.stmt]:
+        names: list[ast.expr] = [_at(self.place, ast.Name(name, ast.Del())) for name in self.names]
+        return [_at(self.place, ast.Delete(names))] if names else []
+
+
 class _Rewriter(ast.NodeTransformer):
+    def __init__(self) -> None:
+        self.outer_variables: set[str] = set()  # declared global or nonlocal
+
     def _all(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         block = ast.Module(statements, [])
         self.generic_visit(block)
         return block.body
 
-    # Definitions. Annotations, patterns and the statements of a class body are left as they are.
+    # Definitions. Annotations and the statements of a class body are left as they are.
 
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
-        node.body = self._all(node.body)
+        node.body = _Rewriter()._all(node.body)
         return node
 
     visit_AsyncFunctionDef = visit_FunctionDef
@@ -109,16 +156,23 @@ class _Rewriter(ast.NodeTransformer):
                 self.visit(statement)
         return node
 
-    def visit_match_case(self, node: ast.match_case) -> ast.AST:
-        node.guard = node.guard and self.visit(node.guard)
-        node.body = self._all(node.body)
+    def visit_Global(self, node: ast.Global | ast.Nonlocal) -> ast.AST:
+        self.outer_variables.update(node.names)
         return node
+
+    visit_Nonlocal = visit_Global
 
     # Assignments
 
     def visit_Assign(self, node: ast.Assign) -> list[ast.stmt]:
         reports = _announce(node.targets, node)
+        for name in (name for target in node.targets for name in _assigned(target)):
+            if isinstance(name, ast.Name) and name.id in self.outer_variables:
+                nothing = ast.arguments([], [], None, [], [], None, [])
+                reader = _at(node, ast.Lambda(nothing, _load(name)))
+                reports.append(_at(node, ast.Expr(_call("note_variable", node, reader))))
         self.generic_visit(node)
+        node.value = _kept(node.value)
         return [node, *reports]
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> list[ast.stmt]:
@@ -127,20 +181,48 @@ class _Rewriter(ast.NodeTransformer):
         return self.visit_Assign(_at(node, ast.Assign([node.target], node.value)))
 
     def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
-        reports = _announce([node.target], node)
-        self.generic_visit(node)
-        return [node, *reports]
+        reports, target = _announce([node.target], node), node.target
+        temporaries = _Temporaries(node)  # `a[i] += v` evaluates a and i once
+        if not isinstance(target, ast.Name):
+            target.value = temporaries.hold(self.visit(target.value))
+        if isinstance(target, ast.Subscript):
+            target.slice = temporaries.hold(self.visit(target.slice))
+        current = copy.copy(target)
+        current.ctx = ast.Load()
+        name = f"i{_OPERATORS[type(node.op)]}"
+        result = _call(name, node, self.visit(current), self.visit(node.value))
+        store = _at(node, ast.Assign([self.visit(target)], _kept(result)))
+        return [*temporaries.assignments, store, *temporaries.deletion(), *reports]
 
     def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.AST:
         name = _at(node, ast.Constant(node.target.id))
-        node.value = _call("bind", node, name, self.visit(node.value))
+        node.value = _call("bind", node, name, _kept(self.visit(node.value)))
         return node
+
+    # Control flow
 
     def visit_For(self, node: ast.For) -> ast.AST:
         reports = _announce([node.target], node.target)
         self.generic_visit(node)
+        node.iter = _call("each", node.iter, node.iter)
         node.body[:0] = reports
         return node
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
+        self.generic_visit(node)
+        node.iter = _call("each", node.iter, node.iter)
+        return node
+
+    def visit_Match(self, node: ast.Match) -> list[ast.stmt]:
+        temporaries = _Temporaries(node)  # a pattern names its class, and cannot compute it
+        node.subject = self.visit(node.subject)
+        for case in node.cases:
+            for pattern in ast.walk(case.pattern):
+                if isinstance(pattern, ast.MatchClass):
+                    pattern.cls = temporaries.hold(_call("pattern_class", pattern, pattern.cls))
+            case.guard = case.guard and self.visit(case.guard)
+            case.body = self._all(case.body)
+        return [*temporaries.assignments, node]
 
     # Expressions
 
@@ -151,5 +233,68 @@ class _Rewriter(ast.NodeTransformer):
             # A call in a chain of methods is on the line of its method's name.
             node.lineno = function.end_lineno or node.lineno
             node.col_offset = max((function.end_col_offset or 0) - len(function.attr), 0)
+        if not _is_numpy(function):
+            node.args = list(map(_kept, node.args))
+            for keyword in node.keywords:
+                keyword.value = _kept(keyword.value)
         node.func = _call("route", node, node.func)
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        if _is_literal(node):
+            return node
+        return _call(_OPERATORS[type(node.op)], node, self.visit(node.left), self.visit(node.right))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        if _is_literal(node) or isinstance(node.op, ast.Not):
+            return self.generic_visit(node)
+        return _call(_OPERATORS[type(node.op)], node, self.visit(node.operand))
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        name = _OPERATORS.get(type(node.ops[0]))
+        if name is None or len(node.ops) > 1:
+            return node
+        return _call(name, node, node.left, node.comparators[0])
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if _is_numpy(node) and isinstance(node.ctx, ast.Load):
+            return node
+        node.value = self.visit(node.value)
+        if isinstance(node.ctx, ast.Load):
+            node.value = _call("attributes", node, node.value, _at(node, ast.Constant(node.attr)))
+        elif isinstance(node.ctx, ast.Store):
+            node.value = _call("attribute_target", node, node.value)
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            return _call("item", node, node.value, node.slice)
+        if isinstance(node.ctx, ast.Store):
+            node.value = _call("item_target", node, node.value)
+        return node
+
+    def visit_List(self, node: ast.List | ast.Tuple) -> ast.AST:
+        self.generic_visit(node)
+        node.elts = list(map(_kept, node.elts))
+        return node
+
+    visit_Tuple = visit_List
+
+    def visit_Dict(self, node: ast.Dict) -> ast.AST:
+        self.generic_visit(node)
+        node.values = list(map(_kept, node.values))
+        return node
+
+    def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> ast.AST:
+        self.generic_visit(node)
+        node.elt = _kept(node.elt)
+        return node
+
+    visit_GeneratorExp = visit_ListComp
+
+    def visit_DictComp(self, node: ast.DictComp) -> ast.AST:
+        self.generic_visit(node)
+        node.value = _kept(node.value)
         return node

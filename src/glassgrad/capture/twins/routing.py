@@ -1,25 +1,273 @@
-"""Decides what really runs when a twin calls something."""
+"""Decides what really runs when a twin calls something.
+
+the user's function, method, class, partial ──> its twin
+NumPy, SciPy, math, float, isinstance ...   ──> a version that knows tracers
+pandas, matplotlib, compiled code           ──> itself, given real arrays for handles
+glassgrad and the rest of Python's library  ──> itself
+"""
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-import sys
-from types import FunctionType, MethodType
+import itertools
+from collections import deque
+from collections.abc import Callable
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from glassgrad.capture.twins.making import twin_of
+import numpy as np
 
-_LIBRARIES = {"glassgrad", "numpy", "scipy", "pandas", *sys.stdlib_module_names}
+from glassgrad.capture.twins import callbacks, constructors, libraries, python
+from glassgrad.capture.twins.access import set_attribute
+from glassgrad.capture.twins.authors import (
+    LIBRARIES,
+    PYTHON,
+    class_member,
+    is_users,
+    module_of,
+    package_of,
+)
+from glassgrad.capture.twins.handles import fresh, note_store
+from glassgrad.capture.twins.making import twin_of
+from glassgrad.tracing import current_tape, value_of
+
+Call = Callable[..., Any]
+
+_STORES = {"append", "appendleft", "extend", "insert", "setdefault", "update"}
+_LOGS = {"debug", "info", "warning", "error", "exception", "critical", "log"}
+_WANT_BUFFERS = {"_hashlib", "_blake2", "hashlib", "zlib", "_struct", "_io", "json", "ctypes"}
+# These look up `@name` in the frame that called them.
+_READ_THEIR_CALLER = {"query", "eval"}
+
+# What to call for things that never change, by id. The second table keeps those ids in use.
+_routes: dict[int, Call] = {}
+_routed: list[Any] = []
 
 
 def route(g: Any) -> Any:
-    if type(g) is FunctionType:
-        package = str(g.__globals__.get("__name__")).partition(".")[0]
-        return g if package in _LIBRARIES else twin_of(g)
-    if type(g) is MethodType:
-        return MethodType(route(g.__func__), g.__self__)
-    if type(g) is functools.partial:
+    """What to call in place of `g`."""
+    found = _routes.get(id(g))
+    if found is not None:
+        return found
+    kind = type(g)
+    if kind is FunctionType:
+        return twin_of(g) if is_users(g) else _library_function(g)
+    if kind is MethodType:
+        return _method(g)
+    if kind is BuiltinFunctionType:
+        return _built_in(g)
+    if isinstance(g, type):
+        return _class(g)
+    return _instance(g) if callable(g) else g
+
+
+def _always(g: Any, replacement: Call) -> Call:
+    _routed.append(g)
+    _routes[id(g)] = replacement
+    return replacement
+
+
+def _library(g: Any) -> Any:
+    package, name = package_of(g), libraries.name_of(g)
+    if package == "glassgrad" or name in _READ_THEIR_CALLER:
+        return g
+    if package == "numpy":
+        is_random = module_of(g).startswith("numpy.random")
+        return (libraries.random_call if is_random else libraries.numpy_call)(g)
+    if package == "scipy":
+        return libraries.scipy_call(g)
+    if package == PYTHON:
+        return _standard(g, module_of(g), name)
+    if package in LIBRARIES or isinstance(g, type):
+        return libraries.library_call(g, package)
+    return libraries.compiled_call(g)
+
+
+def _standard(g: Any, module: str, name: str) -> Any:
+    if module == "logging" and name in _LOGS:
+        return python.logging_call(g)
+    if module == "statistics" and name in python.STATISTICS:
+        return python.formula(g, python.STATISTICS[name])
+    return python.on_real_arrays(g) if module in _WANT_BUFFERS else g
+
+
+def _library_function(g: FunctionType) -> Any:
+    """It may be a library's decorator around a function of the user's."""
+    inner = g.__dict__.get("__wrapped__")
+    if inner is None or not _leads_to_user(inner) or package_of(g) == "glassgrad":
+        return _library(g)
+    if "dispatch" in g.__dict__ and "registry" in g.__dict__:  # functools.singledispatch
+        choose = g.__dict__["dispatch"]
+        return lambda x, *args, **kwargs: route(choose(type(value_of(x))))(x, *args, **kwargs)
+    cells = [
+        CellType(route(inner)) if _holds(cell, inner) else cell for cell in g.__closure__ or ()
+    ]
+    copy = FunctionType(g.__code__, g.__globals__, g.__name__, g.__defaults__, tuple(cells))
+    copy.__kwdefaults__ = g.__kwdefaults__
+    return copy
+
+
+def _leads_to_user(function: Any) -> bool:
+    while type(function) is FunctionType and not is_users(function):
+        function = function.__dict__.get("__wrapped__")
+    return is_users(function)
+
+
+def _holds(cell: CellType, value: Any) -> bool:
+    return cell != CellType() and cell.cell_contents is value
+
+
+def _method(g: MethodType) -> Any:
+    function: Any = g.__func__
+    if is_users(function):
+        return MethodType(twin_of(function), g.__self__)
+    if type(function) is not FunctionType and package_of(function) in ("numpy", "scipy"):
+        return _library(g)
+    if type(function) is not FunctionType or _leads_to_user(function):
+        return MethodType(route(function), g.__self__)
+    return _library(g)
+
+
+def _built_in(g: Any) -> Any:
+    owner = g.__self__
+    if isinstance(owner, (np.ndarray, np.generic)):
+        return libraries.array_method(g)
+    if isinstance(owner, (list, dict, deque)):
+        return python.storing(g) if g.__name__ in _STORES else g
+    if isinstance(owner, np.ufunc):
+        return libraries.ufunc_method(g)
+    is_permanent = isinstance(owner, ModuleType)
+    return _always(g, _library(g)) if is_permanent else _library(g)
+
+
+def _instance(g: Any) -> Any:
+    kind = type(g)
+    if kind is np.ufunc:
+        if getattr(np, g.__name__, None) is g:
+            return _always(g, libraries.ufunc_call(g))
+        return libraries.scipy_call(g)
+    if kind is type(np.sum):
+        return _always(g, libraries.numpy_call(g))
+    if kind is functools.partial:
         return functools.partial(route(g.func), *g.args, **g.keywords)
-    if callable(g) and type(call := type(g).__call__) is FunctionType:
-        return MethodType(route(call), g)
-    return g
+    if kind is np.vectorize and g.pyfunc is not np._NoValue:  # type: ignore[attr-defined]
+        return functools.partial(callbacks.vectorized, g, route(g.pyfunc))
+    if is_users(call := class_member(kind, "__call__")):
+        return MethodType(twin_of(call), g)
+    if package_of(kind) == "numba" and hasattr(g, "py_func"):
+        return route(g.py_func)
+    if getattr(g, "__objclass__", None) is np.ndarray:  # as in `np.ndarray.dot(G, x)`
+        return lambda array, *args, **kwargs: route(getattr(array, g.__name__))(*args, **kwargs)
+    if type(call) is FunctionType and package_of(call) != "numpy":  # inherited from a library
+        return libraries.scipy_call(g) if package_of(call) == "scipy" else route(g.__call__)
+    if hasattr(g, "cache_info"):  # what a cache keeps outlives the trace, so it keeps real arrays
+        return libraries.library_call(g, PYTHON)
+    return _library(g)
+
+
+# Classes
+
+
+def _class(kind: type) -> Any:
+    if is_users(call := class_member(type(kind), "__call__")):
+        return MethodType(twin_of(call), kind)
+    makers = [kind.__new__, kind.__init__]  # type: ignore[misc]
+    if call is type.__dict__["__call__"] and any(map(is_users, makers)):
+        return functools.partial(_construct, kind)
+    package = package_of(kind)
+    if package == PYTHON or package in LIBRARIES:
+        return _library(kind)
+    return kind
+
+
+def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """What `type.__call__` does, with twins."""
+    new = kind.__new__
+    if new is object.__new__:
+        instance = new(kind)
+    else:
+        instance = (twin_of(new) if is_users(new) else new)(kind, *args, **kwargs)
+    if not isinstance(instance, kind):
+        return instance
+    init = type(instance).__init__
+    is_generated = is_users(init) and init.__code__.co_filename[0] == "<" and twin_of(init) is init
+    if is_generated and dataclasses.is_dataclass(kind):
+        _initialise_dataclass(instance, init, args, kwargs)
+        return instance
+    if init is not object.__init__:
+        route(MethodType(init, instance) if is_users(init) else instance.__init__)(*args, **kwargs)
+    return instance
+
+
+class _Draft:
+    """A dataclass's `__init__` has no source. Run on this, it leaves `__post_init__` to us."""
+
+    def __post_init__(self, *args: Any) -> None:
+        self.__dict__[" arguments"] = args
+
+
+def _initialise_dataclass(instance: Any, init: Call, args: Any, kwargs: Any) -> None:
+    draft = _Draft()
+    init(draft, *args, **kwargs)
+    fields = vars(draft)
+    arguments = fields.pop(" arguments", None)
+    is_frozen = instance.__dataclass_params__.frozen
+    while fields:
+        name = next(iter(fields))
+        value = fresh(fields.pop(name))  # `default_factory` may have made a buffer
+        (object.__setattr__ if is_frozen else set_attribute)(instance, name, value)
+        note_store(instance, name, value)
+    if arguments is not None:
+        route(instance.__post_init__)(*arguments)
+
+
+# Functions that are given a function
+
+
+def _routing_callbacks(g: Call) -> Call:
+    def routed(x: Any) -> Any:
+        if type(x) is list and any(map(callable, x)):  # np.piecewise takes several
+            return [routed(item) for item in x]
+        return route(x) if (callable(x) and not isinstance(x, type)) or x is float else x
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return g(*map(routed, args), **{name: routed(x) for name, x in kwargs.items()})
+
+    return call
+
+
+def _map(function: Any, *iterables: Any, **kwargs: Any) -> Any:
+    return map(route(function), *iterables, **kwargs)
+
+
+def _in_trace(ours: Call, original: Call) -> Call:
+    """A function that a twin defined may be called after the trace, or by a library within it."""
+    return lambda *args, **kwargs: (ours if current_tape() else original)(*args, **kwargs)
+
+
+def _fill_table() -> None:
+    for g, replacement in python.REPLACEMENTS.items():
+        _always(g, replacement)
+    _always(map, _map)
+    _always(memoryview, python.on_real_arrays(memoryview))
+    for g in (sorted, filter, functools.reduce, itertools.accumulate, itertools.starmap):
+        _always(g, _routing_callbacks(g))
+    for g in (min, max):
+        _always(g, _routing_callbacks(functools.partial(python.extreme, g)))
+    for g in (np.zeros, np.ones, np.empty, np.eye, np.identity):
+        _always(g, constructors.blank(g))
+    _always(np.fromiter, constructors.fromiter)
+    _always(np.fromfunction, _routing_callbacks(np.fromfunction))
+    _always(np.ndenumerate, callbacks.ndenumerate)
+    for g in (np.apply_along_axis, np.piecewise):
+        _always(g, _in_trace(_routing_callbacks(getattr(callbacks, g.__name__)), g))
+    asks_about_type = (np.isscalar, np.iterable, np.shape, np.ndim, np.size, np.finfo)
+    makes_text = (np.array2string, np.array_str, np.array_repr, np.format_float_scientific)
+    for g in (*asks_about_type, *makes_text, np.format_float_positional):
+        _always(g, libraries.on_values(g))
+    for g in (np.array, np.float64, np.arange, np.full, range, len, zip, enumerate, list, tuple):
+        _always(g, _library(g))
+
+
+_fill_table()

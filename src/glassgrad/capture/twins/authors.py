@@ -1,0 +1,72 @@
+"""Tells the user's code, which gets twins, from the libraries that are called as they are."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from glassgrad.capture.twins.making import twin_of
+
+PYTHON = "python"
+
+# Any other installed package may be the user's own model. These are large, and cannot be.
+LIBRARIES = frozenset({
+    "glassgrad", "numpy", "scipy", "pandas", "matplotlib", "mpl_toolkits", "seaborn", "plotly",
+    "sklearn", "skimage", "statsmodels", "sympy", "mpmath", "xarray", "polars", "pyarrow", "h5py",
+    "PIL", "torch", "jax", "tensorflow", "autograd", "numba", "llvmlite", "mpi4py", "joblib",
+    "dask", "tqdm", "rich", "IPython", "ipykernel", "pytest", "_pytest", "hypothesis",
+})  # fmt: skip
+
+_PYTHON_FOLDER = os.path.dirname(os.__file__) + os.sep
+
+
+def package_of(g: Any) -> str:
+    """The top-level package that a callable's code is from; PYTHON for the standard library."""
+    while type(g) is MethodType:
+        g = g.__func__
+    if type(g) is FunctionType:
+        namespace = g.__globals__  # `functools.wraps` makes `__module__` lie
+        return _package(str(namespace.get("__name__")), namespace.get("__file__"))
+    name = module_of(g)
+    return _package(name, getattr(sys.modules.get(name), "__file__", None))
+
+
+def module_of(g: Any) -> str:
+    if type(g) is BuiltinFunctionType and not isinstance(g.__self__, ModuleType | None):
+        g = g.__self__
+    owner = getattr(g, "__objclass__", g)
+    return str(getattr(owner, "__module__", None) or type(owner).__module__)
+
+
+@functools.cache
+def _package(module: str, file: str | None) -> str:
+    package = module.partition(".")[0]
+    if package in sys.stdlib_module_names:  # unless the user has a `signal.py` of their own
+        is_installed = file is not None and "-packages" in file
+        if file is None or (file.startswith(_PYTHON_FOLDER) and not is_installed):
+            return PYTHON
+    return package
+
+
+def is_users(function: Any) -> bool:
+    """Whether this is a Python function that should run as a twin."""
+    if type(function) is not FunctionType:
+        return False
+    package = package_of(function)
+    return package != PYTHON and package not in LIBRARIES
+
+
+def class_member(kind: type, name: str) -> Any:
+    for owner in kind.__mro__:
+        if name in (members := owner.__dict__):
+            return members[name]
+    return None
+
+
+def users_method(kind: type, name: str) -> FunctionType | None:
+    """The twin of a method, if the user wrote that method."""
+    method = class_member(kind, name)
+    return twin_of(method) if method is not None and is_users(method) else None

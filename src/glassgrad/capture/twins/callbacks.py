@@ -1,0 +1,97 @@
+"""NumPy's functions that call the user's function, and would put its results in a plain array."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from glassgrad.capture.twins.constructors import array
+from glassgrad.capture.twins.handles import any_tracer, plain
+from glassgrad.core.errors import trace_error
+from glassgrad.core.primitive import Array, dtype_of, shape_of
+from glassgrad.tracing import Tracer, as_array, handle, is_traced, python_number, value_of
+
+
+def vectorized(original: np.vectorize, f: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """A call of `np.vectorize(f)`. `f` may be traced through its closure alone."""
+    given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
+    arrays = {key: _array(x) for key, x in given.items() if key not in original.excluded}
+    shape = np.broadcast_shapes(*map(shape_of, arrays.values()))
+    if original.signature is not None or not math.prod(shape):
+        return original(*plain(args), **plain(kwargs))
+    columns = {key: np.broadcast_to(x, shape).reshape(-1) for key, x in arrays.items()}
+    results = []
+    for position in range(math.prod(shape)):
+        given.update({key: _number(column[position]) for key, column in columns.items()})
+        results.append(f(*[given[at] for at in range(len(args))], **{k: given[k] for k in kwargs}))
+    if not isinstance(results[0], tuple):
+        return _collected(results, shape, original.otypes and original.otypes[0])
+    types = original.otypes or [None] * len(results[0])
+    pairs = zip(zip(*results, strict=True), types, strict=True)
+    return tuple([_collected(list(column), shape, dtype) for column, dtype in pairs])
+
+
+def _array(x: Any) -> Array:
+    return as_array(x) if any_tracer(x, is_traced) else np.asarray(plain(x))
+
+
+def _number(x: Any) -> Any:
+    if isinstance(x, Tracer):
+        return python_number(x)
+    return x.item() if isinstance(x, np.generic) else x
+
+
+def _collected(results: list[Any], shape: tuple[int, ...], dtype: Any) -> Array:
+    dtype = dtype or np.asarray(value_of(results[0])).dtype.char  # NumPy goes by the first
+    if np.dtype(dtype).kind != "O":
+        return array(results, dtype).reshape(shape)
+    objects = np.empty(len(results), object)
+    for position, result in enumerate(results):
+        objects[position] = result
+    return objects.reshape(shape)
+
+
+def apply_along_axis(
+    func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any
+) -> Array:
+    arr = arr if isinstance(arr, Tracer) else _array(arr)
+    axis = np.lib.array_utils.normalize_axis_index(axis, arr.ndim)
+    lines = np.moveaxis(arr, axis, -1)
+    results = [func1d(lines[index], *args, **kwargs) for index in np.ndindex(lines.shape[:-1])]
+    if not results:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    stacked = array(results, _array(results[0]).dtype)
+    inner = stacked.shape[1:]
+    stacked = stacked.reshape(*lines.shape[:-1], *inner)
+    return np.moveaxis(stacked, range(-len(inner), 0), range(axis, axis + len(inner)))
+
+
+def piecewise(x: Any, condlist: Any, funclist: list[Any], *args: Any, **kwargs: Any) -> Array:
+    x = _array(x)
+    conditions = array(condlist, bool)
+    if conditions.ndim == x.ndim:
+        conditions = conditions[None]
+    masks = list(conditions)
+    if len(funclist) == len(masks) + 1:
+        masks.append(~np.any(conditions, axis=0))
+    if len(funclist) != len(masks):
+        raise ValueError(f"with {len(masks)} conditions, {len(funclist)} functions do not fit")
+    result = handle(np.zeros(x.shape, dtype_of(x)))
+    if not isinstance(result, Tracer):
+        raise trace_error("np.piecewise needs real numbers here.", "Use np.where or np.select.")
+    for mask, piece in zip(masks, funclist, strict=True):
+        if not callable(piece):
+            result[mask] = piece
+        elif (part := x[mask]).size:
+            result[mask] = piece(part, *args, **kwargs)
+    return result
+
+
+def ndenumerate(arr: Any) -> Any:
+    if not any_tracer(arr):
+        return np.ndenumerate(arr)
+    arr = as_array(arr)
+    return ((index, arr[index]) for index in np.ndindex(arr.shape))

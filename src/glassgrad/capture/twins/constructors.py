@@ -1,0 +1,191 @@
+"""NumPy's ways to make an array. Its protocols never see them, since no argument need be one."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.capture.arrays import astype, copy
+from glassgrad.capture.shapes import plain_shape
+from glassgrad.capture.twins.handles import any_tracer, plain, replace_tracers
+from glassgrad.core.dispatch import implements
+from glassgrad.core.primitive import Array, dtype_of
+from glassgrad.tracing import Tracer, as_array, concrete, handle, is_traced, value_of
+from glassgrad.tracing.protocols import in_group
+
+
+def blank(make: Callable[..., np.ndarray]) -> Callable[..., Any]:
+    """np.zeros and its kin, whose results are there to be filled, whatever their dtype."""
+
+    def made(*args: Any, **kwargs: Any) -> Any:
+        if any_tracer((args, kwargs)):
+            args, kwargs = replace_tracers((args, kwargs), concrete)
+        array = make(*args, **kwargs)
+        if make is np.empty and array.dtype.kind in "fiub":
+            array.fill(0)  # or two traces of one function would differ
+        return handle(array) if array.dtype.isnative else array
+
+    return made
+
+
+@implements(np.array, aliases=True)
+def array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
+) -> Array:
+    if not copy and isinstance(object, Tracer):
+        result = asarray(object, dtype, order)
+    elif any_tracer(object, is_traced):
+        result = _copied(object, dtype, order)
+    else:
+        return handle(np.array(plain(object), dtype, order=order, ndmin=ndmin))
+    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
+
+
+def _copied(x: Any, dtype: Any, order: Any) -> Array:
+    x = as_array(list(x) if isinstance(x, deque) else x)
+    if dtype is not None and np.dtype(dtype).kind != "O":
+        x = astype(x, dtype, copy=False)
+    return copy(x, order or "K")
+
+
+@implements(np.asarray, np.asanyarray, aliases=True)
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Array:
+    value = value_of(a)
+    if isinstance(value, np.ndarray) and not copy:
+        flag = {"C": "C_CONTIGUOUS", "F": "F_CONTIGUOUS"}.get(order)
+        if (dtype is None or value.dtype == dtype) and (flag is None or value.flags[flag]):
+            return a
+    return array(a, dtype, order=order or "K")
+
+
+@implements(np.ascontiguousarray, aliases=True)
+def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
+    return np.atleast_1d(asarray(a, dtype, "C"))
+
+
+@implements(np.asfortranarray, aliases=True)
+def asfortranarray(a: Any, dtype: Any = None) -> Array:
+    return np.atleast_1d(asarray(a, dtype, "F"))
+
+
+@implements(np.asarray_chkfinite, aliases=True)
+def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Array:
+    a = asarray(a, dtype, order)
+    if not np.all(np.isfinite(a)):
+        raise ValueError("array must not contain infs or NaNs")
+    return a
+
+
+def fromiter(iter: Any, dtype: Any, count: int = -1) -> Array:
+    items = list(iter if count < 0 else itertools.islice(iter, operator.index(count)))
+    if not any_tracer(items, is_traced) or len(items) < count:
+        return np.fromiter(plain(items), dtype, count)
+    return in_group("fromiter", array, (items, np.dtype(dtype).base), {})
+
+
+def _converts_to(kind: type) -> None:
+    @implements(kind)
+    def convert(x: Any) -> Array:
+        x = astype(as_array(x), kind, copy=False)
+        return x[()] if x.ndim == 0 and isinstance(value_of(x), np.ndarray) else x
+
+
+for _kind in (np.float64, np.float32, np.int64, np.int32, np.bool_):
+    _converts_to(_kind)
+
+
+@implements(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Array:
+    fill_value = as_array(fill_value)
+    filled = handle(np.zeros(plain_shape(shape), dtype or fill_value.dtype, order))
+    filled[...] = fill_value
+    return filled
+
+
+@implements(np.arange)
+def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
+    start, stop = (0, start) if stop is None else (start, stop)
+    step = 1 if step is None else step
+    model = np.arange(value_of(start), value_of(stop), value_of(step), dtype)
+    if model.dtype.kind != "f" and any(dtype_of(x).kind == "f" for x in (start, step)):
+        return np.arange(concrete(start), concrete(stop), concrete(step), dtype)
+    count = max(math.ceil((stop - start) / step), 0)  # a guard: the length may not change
+    return ops.cast_to(start + step * np.arange(count), model.dtype)
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
+    num = operator.index(num)
+    model = np.linspace(plain_ends(start), plain_ends(stop), num, endpoint)
+    start, stop = (ops.cast_to(as_array(end), model.dtype) for end in (start, stop))
+    intervals = num - 1 if endpoint else num
+    step = (stop - start) / max(intervals, 1)
+    counts = np.arange(num, dtype=model.dtype).reshape(-1, *[1] * (model.ndim - 1))
+    points = counts * step + start
+    if endpoint and num > 1:
+        points = np.where(counts == intervals, stop, points)  # exactly, whatever the rounding
+    if dtype is not None:
+        points = astype(points if np.dtype(dtype).kind == "f" else np.floor(points), dtype)
+    points = np.moveaxis(points, 0, axis) if axis else points
+    return (points, step if intervals > 0 else np.nan) if retstep else points
+
+
+def plain_ends(end: Any) -> Any:
+    return replace_tracers(end, value_of)
+
+
+@implements(np.logspace)
+def logspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0
+) -> Array:
+    return np.power(base, linspace(start, stop, num, endpoint))
+
+
+@implements(np.geomspace)
+def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Array:
+    start, stop = as_array(start), as_array(stop)
+    return start * np.exp(linspace(0.0, np.log(stop / start), num, endpoint))
+
+
+def joined(joiner: Any, index: Any) -> Array:
+    """`np.r_[index]` or `np.c_[index]`."""
+    parts = list(index if isinstance(index, tuple) else (index,))
+    directive = [parts.pop(0)] if isinstance(parts[0], str) else []
+    name = "r_" if joiner is np.r_ else "c_"
+    return in_group(name, lambda *parts: _joined(joiner, directive, parts), parts, {})
+
+
+def _joined(joiner: Any, directive: list[str], parts: Any) -> Array:
+    parts = [_range(part) if isinstance(part, slice) else part for part in parts]
+    dtype = joiner[(*directive, *plain_ends(parts))].dtype
+    arrays = [ops.cast_to(as_array(part), dtype) for part in parts]
+    if not directive and joiner is np.r_:
+        return np.concatenate([np.atleast_1d(x) for x in arrays])
+    if not directive and all(x.ndim <= 2 for x in arrays):
+        return np.column_stack(arrays)
+    # NumPy lays out the entries' numbers, and the entries follow.
+    ends = itertools.accumulate(x.size for x in arrays)
+    numbers = [np.arange(end - x.size, end).reshape(x.shape) for x, end in zip(arrays, ends)]  # noqa: B905
+    return np.concatenate(arrays, axis=None)[np.asarray(joiner[(*directive, *numbers)])]
+
+
+def _range(part: slice) -> Array:
+    start = 0 if part.start is None else part.start
+    if isinstance(part.step, complex):
+        return linspace(start, part.stop, int(abs(part.step)))
+    return arange(start, part.stop, part.step)
