@@ -6,24 +6,28 @@ from typing import TYPE_CHECKING
 
 from glassgrad.core.errors import TraceError
 from glassgrad.transforms.checkpoint import checkpoint
+from glassgrad.transforms.custom_vjp import custom_vjp
 from glassgrad.transforms.gradients import grad, hvp, jvp, stop_gradient, value_and_grad, vjp
 from glassgrad.transforms.jacobians import hessian, jacobian
 from glassgrad.transforms.jit import jit
 from glassgrad.transforms.vmap import vmap
 
 if TYPE_CHECKING:
-    from glassgrad import nn
+    from glassgrad import mpi, nn, optim
 
 __all__ = [
     "TraceError",
     "checkpoint",
+    "custom_vjp",
     "grad",
     "hessian",
     "hvp",
     "jacobian",
     "jit",
     "jvp",
+    "mpi",
     "nn",
+    "optim",
     "stop_gradient",
     "value_and_grad",
     "vjp",

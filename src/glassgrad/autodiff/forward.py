@@ -10,7 +10,6 @@ from glassgrad import ops
 from glassgrad.autodiff.backward import backward
 from glassgrad.autodiff.buffer import Buffer, whole
 from glassgrad.autodiff.recording import Recording
-from glassgrad.core.errors import TraceError, trace_error
 from glassgrad.core.node import Node
 from glassgrad.core.primitive import Masked
 from glassgrad.ops import masks
@@ -99,17 +98,10 @@ def _by_transposing(
 ) -> Masked | None:
     """A backward rule is linear in the arriving gradient. Its own backward is the forward rule."""
     given = {source for source, t in zip(node.inputs, tangents, strict=True) if t is not None}
-    try:
-        with Recording() as linear:
-            arriving = linear.input(np.zeros(node.shape, node.dtype)[()])
-            sent = node.op.backward(node, (arriving, None), recording.fetch, given)
-            gradients = [None if g is None else masks.dense(g) for g in sent]
-    except TraceError as error:
-        raise trace_error(
-            f"Forward mode needs to trace the backward rule of {node.op.name}, and cannot.",
-            'Use reverse mode (gg.grad, or mode="reverse"), or write that rule in plain NumPy.',
-            node.site,
-        ) from error
+    with Recording() as linear:
+        arriving = linear.input(np.zeros(node.shape, node.dtype)[()])
+        sent = node.op.backward(node, (arriving, None), recording.fetch, given)
+        gradients = [None if g is None else masks.dense(g) for g in sent]
     seeds = [
         (gradient.node, tangent)  # type: ignore[union-attr]
         for gradient, tangent in zip(gradients, tangents, strict=True)

@@ -13,7 +13,6 @@ from glassgrad.core.ownership import is_sole_holder
 from glassgrad.core.primitive import Array
 from glassgrad.tracing import Segment, Tape, Tracer, detached, untraced
 
-
 # Ordinary copies would be merged with the forward pass again by the compiler.
 _afresh = ops.Opaque("afresh", np.copy)
 

@@ -104,7 +104,7 @@ def _call(
 
 
 def fresh(result: Any, zero_d: bool = False) -> Any:
-    """A composite's result as NumPy returns it: aliasing nothing, and a scalar if it has no axes."""
+    """A composite's result as NumPy gives it: aliasing nothing, and a scalar if it has no axes."""
     if not isinstance(result, Tracer):
         return result
     result = views.detached(result)

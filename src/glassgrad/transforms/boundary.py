@@ -151,7 +151,7 @@ def trace(
             result, aux = _split_aux(result)
         outputs, output_structure = tree.flatten(result)
         if output_structure is not None:
-            _check_outputs(output_structure)
+            check_outputs(output_structure)
         outputs = [operand(output) for output in outputs]
         nodes = [node_of(x, recording.tape) if getattr(x, "node", None) else None for x in outputs]
         outputs = [detached(output) for output in outputs]
@@ -186,7 +186,7 @@ def _check_differentiable(structure: tree.Structure, position: int, has_leaves: 
         )
 
 
-def _check_outputs(structure: tree.Structure) -> None:
+def check_outputs(structure: tree.Structure) -> None:
     for path, static in tree.paths(structure):
         if static is None or static.is_declared:
             continue

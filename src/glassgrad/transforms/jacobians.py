@@ -13,10 +13,11 @@ from glassgrad.autodiff.backward import backward
 from glassgrad.autodiff.forward import forward
 from glassgrad.core import tree
 from glassgrad.core.node import Node
-from glassgrad.core.primitive import REGISTRY, Array, Masked, float_dtype_of, shape_of
+from glassgrad.core.primitive import Array, Masked, float_dtype_of, shape_of
 from glassgrad.ops import masks
 from glassgrad.ops.structure import stack, zeros
 from glassgrad.transforms.boundary import Argnums, Trace, exported, named_after, positions_of, trace
+from glassgrad.transforms.custom_vjp import CustomCall
 from glassgrad.transforms.vmap import vmap
 
 # Up to this many sweeps run one by one. Each then skips whatever its entry does not reach.
@@ -67,12 +68,9 @@ def _entries(values: Sequence[Any]) -> int:
 
 
 def _forward_is_better(call: Trace) -> bool:
-    return _entries(call.inputs) <= _entries(call.outputs) and not _has_users_rule(call)
-
-
-def _has_users_rule(call: Trace) -> bool:
-    """Forward mode and batching trace backward rules, which may not work on one of the user's."""
-    return any(REGISTRY.get(op.name) is not op for op in {node.op for node in call.recording.nodes})
+    # Forward mode traces backward rules, which may not work on one of the user's.
+    has_users_rule = any(type(node.op) is CustomCall for node in call.recording.nodes)
+    return _entries(call.inputs) <= _entries(call.outputs) and not has_users_rule
 
 
 def _by_columns(call: Trace) -> list[list[Array]]:
@@ -124,7 +122,7 @@ def _sweep_each_entry(call: Trace, sweep: Sweep, start: Node, ends: Sequence[Any
     entries = np.arange(count)
     if count == 0:
         return [np.zeros((0, *shape_of(end)), float_dtype_of(end)) for end in ends]
-    if count <= _FEW or _has_users_rule(call):
+    if count <= _FEW:
         return [stack(parts) for parts in zip(*[one(entries == i) for i in entries], strict=True)]
     largest = max([math.prod(node.shape) for node in call.recording.wanted])
     step = max(1, _LARGEST // largest)

@@ -1,0 +1,173 @@
+import ctypes
+
+import numpy as np
+import pytest
+from scipy import optimize, sparse
+from scipy.sparse.linalg import splu
+
+import glassgrad as gg
+
+both_ways = pytest.mark.parametrize("wrap", [lambda f: f, gg.jit], ids=["eager", "jit"])
+
+
+@gg.custom_vjp
+def cube_root(a):
+    return optimize.brentq(lambda x: x**3 - a, -10, 10, xtol=1e-15)
+
+
+def cube_root_forward(a):
+    x = cube_root(a)
+    return x, x
+
+
+cube_root.defvjp(cube_root_forward, lambda x, g: (g / (3 * x**2),))
+
+
+def hidden(x):
+    """A round trip that no tracer survives."""
+    return np.array([ctypes.c_double(v).value for v in np.ravel(x).tolist()]).reshape(np.shape(x))
+
+
+@gg.custom_vjp
+def sealed_sine(x):
+    return np.sin(hidden(x))
+
+
+sealed_sine.defvjp(lambda x: (np.sin(hidden(x)), x), lambda x, g: (hidden(g) * np.cos(hidden(x)),))
+
+
+@both_ways
+def test_a_solver_inside_a_larger_function(wrap):
+    both = wrap(gg.value_and_grad(lambda a: 6 * cube_root(2 * a)))
+    assert both(4.0) == pytest.approx((12, 1))
+    assert both(13.5) == pytest.approx((18, 4 / 9))
+
+
+@both_ways
+def test_rules_in_numpy_give_forward_mode_and_higher_orders(wrap):
+    third = wrap(gg.grad(gg.grad(gg.grad(cube_root))))
+    slope = wrap(lambda a: gg.jvp(cube_root, (a,), (2.0,))[1])
+    curvature = wrap(gg.hessian(cube_root))
+    for a in (8.0, 27.0):
+        assert slope(a) == pytest.approx(2 / 3 * a ** (-2 / 3))
+        assert curvature(a) == pytest.approx(-2 / 9 * a ** (-5 / 3))
+        assert third(a) == pytest.approx(10 / 27 * a ** (-8 / 3))
+
+
+@both_ways
+def test_sealed_rules_give_batches_and_jacobians(wrap):
+    def tall(x):
+        return np.concatenate([sealed_sine(x)] * 3)
+
+    slopes, jacobian = wrap(gg.vmap(gg.grad(sealed_sine))), wrap(gg.jacobian(tall))
+    for x in (np.array([0.1, 0.5]), np.array([2.0, -1.0])):
+        assert slopes(x) == pytest.approx(np.cos(x))
+        assert jacobian(x) == pytest.approx(np.tile(np.diag(np.cos(x)), (3, 1)))
+        assert gg.grad(gg.checkpoint(lambda x: tall(x).sum()))(x) == pytest.approx(3 * np.cos(x))
+
+
+@pytest.mark.parametrize(
+    "call", [lambda: gg.jvp(sealed_sine, (1.0,), (1.0,)), lambda: gg.hessian(sealed_sine)(1.0)]
+)
+def test_sealed_rules_refuse_to_be_differentiated(call):
+    with pytest.raises(gg.TraceError, match=r"sealed_sine has rules that cannot be traced"):
+        call()
+
+
+@both_ways
+def test_any_object_can_be_saved_and_the_forward_rule_runs_once(wrap):
+    runs = []
+
+    def forward(diagonal, b):
+        runs.append(1)
+        factors = splu(sparse.diags(diagonal).tocsc())
+        return (x := factors.solve(b)), (factors, x)
+
+    def backward(saved, g):
+        to_b = saved[0].solve(g, "T")
+        return -to_b * saved[1], to_b
+
+    solve = gg.custom_vjp(lambda diagonal, b: b / diagonal)
+    solve.defvjp(forward, backward)
+    gradient = wrap(gg.grad(lambda d, b: solve(d, b).sum(), (0, 1)))
+    for d in (np.array([1.0, 2.0]), np.array([4.0, 8.0]), np.array([5.0, 1.0])):
+        runs.clear()
+        to_d, to_b = gradient(d, np.ones(2))
+        assert (to_d, to_b) == (pytest.approx(-1 / d**2), pytest.approx(1 / d))
+    assert len(runs) == 1
+
+
+@both_ways
+def test_trees_defaults_and_options(wrap):
+    @gg.custom_vjp
+    def parts(p, power=2, *, label="x"):
+        assert type(power) is int and label == "y"
+        return {"sum": p["a"].sum() * p["b"], "power": p["a"] ** power, "count": len(p["a"])}
+
+    def backward(saved, g):
+        p, power = saved
+        to_a = g["sum"] * p["b"] + g["power"] * power * p["a"] ** (power - 1)
+        return {"b": g["sum"] * p["a"].sum(), "a": to_a}, None
+
+    parts.defvjp(lambda p, power, label: (parts(p, power, label=label), (p, power)), backward)
+
+    def f(p):
+        result = parts(p=p, label="y")
+        return result["sum"] + result["power"].sum() / result["count"]
+
+    gradient = wrap(gg.grad(f))({"a": np.array([1, 2], np.float32), "b": 3.0})
+    assert gradient["a"].tolist() == [4, 5] and gradient["a"].dtype == np.float32
+    assert gradient["b"] == 3
+
+
+@both_ways
+def test_a_solver_may_reuse_its_buffers_and_overwrite_its_input(wrap):
+    buffer = np.zeros(1)
+
+    def forward(x):
+        np.exp(x, out=buffer)
+        x[:] = 0
+        return buffer, buffer
+
+    def backward(saved, g):
+        saved *= g
+        return (saved,)
+
+    exp = gg.custom_vjp(np.exp)
+    exp.defvjp(forward, backward)
+    gradient = wrap(gg.grad(lambda x: (exp(x) + exp(2 * x) + x * x).sum()))
+    for x in (np.array([0.5]), np.array([1.5])):
+        assert gradient(x) == pytest.approx(np.exp(x) + 2 * np.exp(2 * x) + 2 * x)
+
+
+def test_the_rule_is_used_even_where_it_is_not_the_derivative():
+    clipped = gg.custom_vjp(lambda x: x)
+    clipped.defvjp(lambda x: (x, None), lambda _, g: (np.clip(g, -1, 1),))
+    assert gg.grad(lambda x: 5 * clipped(x))(2.0) == 1
+    assert clipped(2.0) == 2.0
+
+
+@pytest.mark.parametrize(
+    ("forward", "backward", "message"),
+    [
+        (None, None, "has no rules yet"),
+        (lambda x: 2 * x, None, "returns no pair"),
+        (lambda x: (2 * x, None), lambda _, g: 2 * g, "a tuple of 1"),
+        (lambda x: (2 * x, None), lambda _, g: (g.sum(),), r"shape \(\) for a value of shape"),
+    ],
+)
+def test_a_malformed_rule_is_named(forward, backward, message):
+    double = gg.custom_vjp(lambda x: 2 * x)
+    double.defvjp(forward, backward)
+    with pytest.raises(gg.TraceError, match=message):
+        gg.grad(lambda x: double(x).sum())(np.ones(2))
+
+
+def test_a_traced_value_from_outside_the_arguments_is_refused():
+    def f(x):
+        scaled = gg.custom_vjp(lambda y: x * y)
+        scaled.defvjp(lambda y: (x * y, None), lambda _, g: (g,))
+        return scaled(x)
+
+    with pytest.raises(gg.TraceError, match="from outside its arguments"):
+        gg.grad(f)(1.0)
