@@ -10,14 +10,15 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from glassgrad import ops
+from glassgrad.capture.arguments import along, array, plain
 from glassgrad.core.dispatch import implements
 from glassgrad.core.primitive import Array
-from glassgrad.tracing import as_array, promoted
+from glassgrad.tracing import promoted
 
 
 @implements(np.concatenate)
 def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: Any = None) -> Array:
-    pieces = promoted(*arrays)
+    pieces = promoted(*map(array, arrays))
     if dtype is not None:
         pieces = [ops.cast_to(piece, np.dtype(dtype)) for piece in pieces]
     if axis is None:
@@ -29,7 +30,7 @@ def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: Any = Non
 
 @implements(np.stack)
 def stack(arrays: Sequence[Any], axis: int = 0, *, dtype: Any = None) -> Array:
-    pieces = [as_array(array) for array in arrays]
+    pieces = [array(piece) for piece in arrays]
     shape = pieces[0].shape
     if any(piece.shape != shape for piece in pieces):
         raise ValueError("all input arrays must have the same shape")
@@ -40,23 +41,23 @@ def stack(arrays: Sequence[Any], axis: int = 0, *, dtype: Any = None) -> Array:
 
 @implements(np.hstack)
 def hstack(tup: Sequence[Any], *, dtype: Any = None) -> Array:
-    pieces = [np.atleast_1d(as_array(piece)) for piece in tup]
+    pieces = [np.atleast_1d(array(piece)) for piece in tup]
     return concatenate(pieces, 0 if pieces[0].ndim == 1 else 1, dtype=dtype)
 
 
 @implements(np.vstack)
 def vstack(tup: Sequence[Any], *, dtype: Any = None) -> Array:
-    return concatenate([np.atleast_2d(as_array(piece)) for piece in tup], 0, dtype=dtype)
+    return concatenate([np.atleast_2d(array(piece)) for piece in tup], 0, dtype=dtype)
 
 
 @implements(np.dstack)
 def dstack(tup: Sequence[Any]) -> Array:
-    return concatenate([np.atleast_3d(as_array(piece)) for piece in tup], 2)
+    return concatenate([np.atleast_3d(array(piece)) for piece in tup], 2)
 
 
 @implements(np.column_stack)
 def column_stack(tup: Sequence[Any]) -> Array:
-    pieces = [as_array(piece) for piece in tup]
+    pieces = [array(piece) for piece in tup]
     return concatenate([x if x.ndim > 1 else ops.reshape(x, shape=(x.size, 1)) for x in pieces], 1)
 
 
@@ -65,9 +66,42 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Array:
     return concatenate([arr, values], axis)
 
 
-def along(axis: int, index: Any) -> tuple[Any, ...]:
-    """An index that applies to one axis, which is not negative."""
-    return (*[slice(None)] * axis, index)
+@implements(np.block)
+def block(arrays: Any) -> Array:
+    def depth(x: Any) -> int:
+        if isinstance(x, tuple):
+            raise TypeError("np.block takes nested lists, and cannot read a tuple.")
+        depths = {1 + depth(item) for item in x} if isinstance(x, list) else {0}
+        if len(depths) != 1:
+            raise ValueError("np.block needs lists that are not empty, all nested equally deep.")
+        return depths.pop()
+
+    def rank(x: Any) -> int:
+        return max(map(rank, x)) if isinstance(x, list) else np.ndim(x)
+
+    def joined(x: Any, axis: int) -> Array:
+        if isinstance(x, list):
+            return concatenate([joined(item, axis + 1) for item in x], axis)
+        return ops.reshape_to(array(x), (1,) * (ndim - np.ndim(x)) + np.shape(x))
+
+    ndim = max(depth(arrays), rank(arrays))
+    return joined(arrays, -depth(arrays))
+
+
+@implements(np.insert)
+def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
+    """NumPy inserts the entries' numbers, and so shows where each comes from."""
+    arr, values = array(arr), array(values)
+    numbers = np.arange(arr.size + values.size)
+    old, new = numbers[: arr.size].reshape(arr.shape), numbers[arr.size :].reshape(values.shape)
+    sources = np.insert(old, plain(obj), new, plain(axis))
+    return concatenate([arr, values], None, dtype=arr.dtype)[sources]
+
+
+@implements(np.delete)
+def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
+    arr, axis = (array(arr).ravel(), 0) if axis is None else (array(arr), axis)
+    return np.take(arr, np.delete(np.arange(arr.shape[axis]), plain(obj)), axis)
 
 
 @implements(np.array_split, aliases=True)
@@ -101,3 +135,11 @@ def hsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
 @implements(np.dsplit, aliases=True)
 def dsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
     return split(ary, indices_or_sections, 2)
+
+
+def unstack(x: Array, *, axis: int = 0) -> tuple[Array, ...]:
+    return tuple(np.moveaxis(x, axis, 0))
+
+
+if hasattr(np, "unstack"):  # since NumPy 2.1
+    implements(np.unstack, aliases=True)(unstack)

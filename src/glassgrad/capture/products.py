@@ -9,14 +9,15 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from glassgrad import ops
+from glassgrad.capture.arguments import array, plain
 from glassgrad.core.dispatch import implements
 from glassgrad.core.primitive import Array
-from glassgrad.tracing import as_array, promoted
+from glassgrad.tracing import promoted
 
 
 @implements(np.matmul, np.linalg.matmul)
 def matmul(x1: Any, x2: Any) -> Array:
-    a, b = promoted(x1, x2)
+    a, b = promoted(array(x1), array(x2))
     if a.ndim == 0 or b.ndim == 0 or a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
         raise ValueError(
             f"matmul: the shapes {a.shape} and {b.shape} do not fit. The first's last axis must be "
@@ -33,7 +34,7 @@ def matmul(x1: Any, x2: Any) -> Array:
 
 @implements(np.dot)
 def dot(a: Any, b: Any) -> Array:
-    a, b = as_array(a), as_array(b)
+    a, b = array(a), array(b)
     if a.ndim == 0 or b.ndim == 0:
         return a * b
     return matmul(a, b) if b.ndim <= 2 else tensordot(a, b, ([-1], [-2]))
@@ -41,7 +42,8 @@ def dot(a: Any, b: Any) -> Array:
 
 @implements(np.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
-    a, b = as_array(a), as_array(b)
+    a, b = array(a), array(b)
+    axes = plain(axes)
     summed = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     in_a, in_b = normalize_axis_tuple(summed[0], a.ndim), normalize_axis_tuple(summed[1], b.ndim)
     if [a.shape[axis] for axis in in_a] != [b.shape[axis] for axis in in_b]:
@@ -60,16 +62,65 @@ def _as_matrix(x: Array, rows: Any, columns: Any) -> Array:
 
 @implements(np.inner)
 def inner(a: Any, b: Any) -> Array:
-    a, b = as_array(a), as_array(b)
-    return a * b if a.ndim == 0 or b.ndim == 0 else tensordot(a, b, ([-1], [-1]))[()]
+    a, b = array(a), array(b)
+    return a * b if a.ndim == 0 or b.ndim == 0 else tensordot(a, b, ([-1], [-1]))
 
 
 @implements(np.vdot)
 def vdot(a: Any, b: Any) -> Array:
-    return matmul(np.ravel(as_array(a)), np.ravel(as_array(b)))
+    return matmul(np.ravel(array(a)), np.ravel(array(b)))
 
 
-@implements(np.outer)
+@implements(np.outer, np.linalg.outer)
 def outer(a: Any, b: Any) -> Array:
-    a, b = as_array(a), as_array(b)
+    a, b = array(a), array(b)
     return ops.reshape(a, shape=(a.size, 1)) * ops.reshape_to(b, (b.size,))
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Array:
+    a, b = np.moveaxis(array(x1), axis, -1), np.moveaxis(array(x2), axis, -1)
+    if a.shape[-1] != b.shape[-1]:
+        raise ValueError(f"vecdot: vectors of lengths {a.shape[-1]} and {b.shape[-1]} do not fit.")
+    if a.ndim == 1 or b.ndim == 1:
+        return matmul(a, b) if b.ndim == 1 else matmul(b, a)
+    products = a * b
+    return products.sum(axis=-1, dtype=products.dtype)
+
+
+def matvec(x1: Any, x2: Any) -> Array:
+    return matmul(x1, array(x2)[..., None])[..., 0]
+
+
+def vecmat(x1: Any, x2: Any) -> Array:
+    return matmul(array(x1)[..., None, :], x2)[..., 0, :]
+
+
+if hasattr(np, "matvec"):  # since NumPy 2.2
+    implements(np.matvec)(matvec)
+    implements(np.vecmat)(vecmat)
+
+
+@implements(np.kron)
+def kron(a: Any, b: Any) -> Array:
+    a, b = array(a), array(b)
+    ndim = max(a.ndim, b.ndim)
+    blocks, inside = [(1,) * (ndim - x.ndim) + x.shape for x in (a, b)]
+    a = ops.reshape_to(a, tuple([length for n in blocks for length in (n, 1)]))
+    b = ops.reshape_to(b, tuple([length for n in inside for length in (1, n)]))
+    return ops.reshape_to(a * b, tuple([m * n for m, n in zip(blocks, inside, strict=True)]))
+
+
+@implements(np.cross, np.linalg.cross)
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Array:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    u, v = list(np.moveaxis(array(a), axisa, 0)), list(np.moveaxis(array(b), axisb, 0))
+    if not {len(u), len(v)} <= {2, 3}:
+        raise ValueError("incompatible dimensions for cross product (dimension must be 2 or 3)")
+    if len(u) == len(v) == 2:
+        return u[0] * v[1] - u[1] * v[0]
+    u, v = [*u, 0], [*v, 0]  # a vector in the plane has no third component
+    return np.stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axis=axisc)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from glassgrad import ops
-from glassgrad.capture.joining import along
+from glassgrad.capture.arguments import along
 from glassgrad.core.dispatch import implements
 from glassgrad.core.primitive import Array, float_dtype_of
 from glassgrad.tracing import as_array, concrete, operand

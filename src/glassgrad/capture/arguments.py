@@ -1,0 +1,90 @@
+"""What composites do with their arguments before they start."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, NoReturn
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.core import tree
+from glassgrad.core.errors import trace_error
+from glassgrad.core.primitive import Array, shape_of
+from glassgrad.tracing import as_array, concrete, current_tape, is_traced, operand, traced, value_of
+
+
+def _on_tape(x: Array) -> Array:
+    """In a trace that will run again, even work on a plain array must be recorded.
+
+    It may be a captured one whose entries change, or be indexed by a traced value.
+    """
+    tape = current_tape()
+    if tape is not None and tape.replays and shape_of(x) and not is_traced(x):
+        return traced(x, tape)
+    return x
+
+
+def array(x: Any) -> Array:
+    return as_array(_on_tape(operand(x)))
+
+
+def arrays(*items: Any) -> list[Array]:
+    """Arrays in their common dtype. Python numbers do not widen it."""
+    return _in_common_dtype(items)
+
+
+def floats(*items: Any) -> list[Array]:
+    """As `arrays`, with integers turned into floats."""
+    return _in_common_dtype(items, 1.0)
+
+
+def _in_common_dtype(items: tuple[Any, ...], *also: float) -> list[Array]:
+    operands = [_on_tape(operand(item)) for item in items]
+    dtype = np.result_type(*map(value_of, operands), *also)
+    return [as_array(ops.cast_to(x, dtype)) for x in operands]
+
+
+def real(x: Any) -> Array:
+    return floats(x)[0]
+
+
+def typed(x: Any, dtype: Any) -> Array:
+    return array(x) if dtype is None else ops.cast_to(array(x), np.dtype(dtype))
+
+
+def positions(x: Any) -> Array:
+    """An array of indices."""
+    x = array(x)
+    if x.dtype.kind == "f" and x.size:
+        raise TypeError(f"Indices must be integers, not {x.dtype}.")
+    return ops.cast_to(x, np.dtype(np.intp))
+
+
+def plain(option: Any) -> Any:
+    """An argument that decides shapes or the route taken, with any traced numbers made plain."""
+    return tree.map_leaves(concrete, option)
+
+
+def along(axis: int, index: Any) -> tuple[Any, ...]:
+    """An index that applies to one axis. A negative axis counts from the end."""
+    if axis < 0:
+        return (..., index, *[slice(None)] * (-axis - 1))
+    return (*[slice(None)] * axis, index)
+
+
+def part(a: Array, axis: int, start: int | None = None, stop: int | None = None) -> Array:
+    return a[along(axis, slice(start, stop))]
+
+
+def unsupported(name: str, what: str, fix: str = "") -> NoReturn:
+    raise trace_error(
+        f"{name} does not support {what} on traced values.",
+        fix
+        or "Write that step with supported functions (docs/functions.md), or use gg.custom_vjp.",
+    )
+
+
+def one_of(name: str, argument: str, value: Any, supported: Collection[Any]) -> None:
+    if value not in supported:
+        unsupported(name, f"{argument}={value!r}", f"Use one of {', '.join(map(repr, supported))}.")
