@@ -1,0 +1,1 @@
+"""Finds why a gradient is NaN, zero or wrong."""
