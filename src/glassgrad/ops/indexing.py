@@ -116,7 +116,7 @@ class Write(Indexing):
 
 
 def _slice(x: Array, index: Box) -> Array:
-    part = x[index] if index else x
+    part = x[index] if index or isinstance(x, np.ndarray) else x
     # A view would keep the whole array from being overwritten, which a small part is not worth.
     if isinstance(part, np.ndarray) and 2 * part.size < x.size:
         return part.copy(order="K")
