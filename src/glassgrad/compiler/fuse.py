@@ -51,7 +51,7 @@ class _Step:
         self.open: dict[Shape, list[Group]] = {}
         self.home: dict[Term, Group] = {}
         self.readers: dict[Term, list[Group]] = {}
-        self.checks: list[Group] = []
+        self.before_callback = 0  # how many groups the latest callback waited for
 
     def in_order(self) -> list[Group]:
         return sorted(self.groups, key=lambda group: group.level)
@@ -88,9 +88,10 @@ class _Step:
             if base in self.home:
                 needs[self.home[base]] = False
         elif term.op == "callback":
-            # It may raise on values that a guard would have kept from it.
-            needs.update(dict.fromkeys(self.checks, False))
-            self.checks.clear()
+            # It keeps its place in the program. Run sooner, it might raise on values that a guard
+            # would have kept from it, or start a checkpoint's recomputation while memory is full.
+            needs.update(dict.fromkeys(self.groups[self.before_callback :], False))
+            self.before_callback = len(self.groups)
         return needs
 
     def _choose(
@@ -131,7 +132,5 @@ class _Step:
         group.cost += cost
         if term.op == "reduce":
             group.reduced = term.detail[1]
-        elif term.op in ("check", "callback"):
-            self.checks.append(group)
         elif term in self.inlining.cuts:
             group.cuts |= self.inlining.cuts[term]
