@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import importlib
 import itertools
+import logging
 import operator
 import sys
 import threading
@@ -304,6 +305,13 @@ def the_instance_dictionary():
 @case
 def globals_by_name():
     m = module_with("k = 2.0\ndef f(x): return globals()['k'] * x")
+    return m.f, [assign(m, "k", 3.0)]
+
+
+@case
+def a_module_by_name():
+    m = module_with("import sys\nk = 2.0\ndef f(x): return sys.modules[__name__].k * x")
+    sys.modules[m.__name__] = m
     return m.f, [assign(m, "k", 3.0)]
 
 
@@ -618,8 +626,57 @@ def test_a_function_that_changes_what_it_reads_stays_right_and_says_why_it_is_sl
         assert [warning.filename for warning in caught] == [__file__]
 
 
-def test_too_many_captured_objects_are_refused(monkeypatch):
+def test_past_too_many_objects_the_nearest_are_checked_and_the_rest_named(monkeypatch):
     monkeypatch.setattr(captured, "MOST_VALUES", 50)
-    rows = [[1.0] for _ in range(100)]
-    with pytest.raises(gg.TraceError, match=r"`rows\[\d+\]`.*50 objects"):
-        gg.jit(lambda x: x * len(rows))(X)
+    rows, box = [[1.0] for _ in range(100)], Box(k=2.0)
+    compiled = gg.jit(lambda x: x * len(rows) * box.k)
+    with pytest.warns(RuntimeWarning, match=r"not see changes to `rows\[\d+\]`") as caught:
+        assert compiled(1.0) == 200
+    assert [warning.filename for warning in caught] == [__file__]
+    box.k = 3.0
+    assert compiled(1.0) == 300
+
+
+def test_the_search_stays_out_of_the_rest_of_the_process(request, never_recompile, python_runs):
+    log, name = logging.getLogger("fit"), "k"
+    settings = Box(k=2.0, log=log, session=request.session, np=np, system=sys, frame=pd.DataFrame())
+
+    def f(x):
+        assert x.ndim == 1 and not hasattr(x[0], "__len__")
+        log.debug("%s in %s", x.shape, request.node.name)
+        return x * getattr(settings, name)
+
+    search = captured.Captured()
+    search.add(f, "f")
+    assert len(search.search()) < 100
+    compiled = gg.jit(f)
+    assert compiled(X)[0] == compiled(X)[0] == 2
+    assert python_runs == ["trace"]
+    settings.k = 3.0
+    assert compiled(X)[0] == 3
+
+
+def test_only_the_columns_that_are_read_are_compared(never_recompile, python_runs):
+    frame = pd.DataFrame({"a": X, "b": X, "fitted": X})
+    compiled = gg.jit(lambda x: x * frame["a"].to_numpy() + frame.b.to_numpy())
+    for _ in range(3):
+        frame["fitted"] = compiled(2.0)
+    assert python_runs == ["trace"]
+
+
+def test_settings_deep_in_the_objects_of_a_package(tmp_path, monkeypatch, never_recompile):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages" / "configuring.py").write_text(
+        "class Leaf:\n def __init__(self, held): self._held = held\n"
+        "class Config:\n def __init__(self, **items):\n"
+        "  self._items = {name: Leaf(item) for name, item in items.items()}\n"
+        " def __getattr__(self, name): return self._items[name]._held\n"
+        " def set(self, name, value): self._items[name]._held = value"
+    )
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    make = importlib.import_module("configuring").Config
+    cfg = make(model=make(k=2.0))
+    compiled = gg.jit(lambda x: cfg.model.k * x)
+    assert compiled(1.0) == 2
+    cfg.model.set("k", 3.0)
+    assert compiled(1.0) == 3

@@ -15,10 +15,17 @@ class Author(enum.Enum):
     INSTALLED = enum.auto()  # any other package, which may be the user's own
     NUMERICAL = enum.auto()  # NumPy, SciPy and pandas
     GLASSGRAD = enum.auto()
-    PYTHON = enum.auto()
+    PYTHON = enum.auto()  # the standard library, and the tools below
 
 
 _PYTHON_FOLDER = os.path.dirname(os.__file__) + os.sep
+
+# These show or test results. Their objects lead to everything in the process, and change all the
+# time, yet nothing is computed from them except what a function reads by name.
+_TOOLS = frozenset({
+    "IPython", "ipykernel", "comm", "zmq", "debugpy", "pytest", "_pytest", "hypothesis", "loguru",
+    "structlog", "tqdm", "rich", "matplotlib", "mpl_toolkits", "seaborn", "plotly", "wandb",
+})  # fmt: skip
 
 
 def author_of(thing: Any) -> tuple[Author, str]:
@@ -44,7 +51,7 @@ def _author(module: str, file: str | None) -> tuple[Author, str]:
     if package in ("numpy", "scipy", "pandas"):
         return Author.NUMERICAL, package
     if file and ("site-packages" in file or "dist-packages" in file):
-        return Author.INSTALLED, package
+        return Author.PYTHON if package in _TOOLS else Author.INSTALLED, package
     if package in sys.stdlib_module_names and (not file or file.startswith(_PYTHON_FOLDER)):
         return Author.PYTHON, package
     return Author.USER, package

@@ -21,6 +21,7 @@ import dataclasses
 import enum
 import functools
 import io
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
@@ -28,7 +29,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glassgrad.core.errors import TraceError
 from glassgrad.tracing import Tracer, is_traced
 from glassgrad.transforms.jitting import objects
 from glassgrad.transforms.jitting.authors import Author, author_of
@@ -42,7 +42,8 @@ from glassgrad.transforms.jitting.objects import UNKNOWN
 from glassgrad.transforms.jitting.randomness import Draws
 from glassgrad.transforms.jitting.reads import Path, Step, paths_read
 
-MOST_VALUES = 200_000
+#: The search goes outward from the function, and stops after this many objects.
+MOST_VALUES = 20_000
 # How many calls deep the search goes into installed packages.
 _MOST_HOPS = 2
 
@@ -59,6 +60,7 @@ _CONSTRUCTORS = {"__new__", "__init__", "__post_init__"}
 class Found(NamedTuple):
     value: Any
     label: str
+    #: How many of a library's functions or objects stand between the user's code and the value.
     hops: int = 0
 
 
@@ -68,10 +70,12 @@ class Captured:
     def __init__(self) -> None:
         self.draws = Draws()
         self.has_traced_values = False
+        #: The first value that the search had no room for.
+        self.unchecked: str | None = None
         self._checks: dict[tuple[Any, ...], Check] = {}
         self._seen: dict[Any, Any] = {}  # It holds the objects, so that no id is used again.
         self._pending: deque[Callable[[], None]] = deque()
-        self._objects: list[Found] = []
+        self._objects: list[tuple[Found, set[str]]] = []  # each with its attributes' names
         self._loose: dict[Path, None] = {}
         self._reflects = False
         self._home: str | None = None  # the package of the first function met
@@ -104,13 +108,10 @@ class Captured:
     def _escape(self, found: Found) -> None:
         value = found.value
         if value is not UNKNOWN and not isinstance(value, _ATOMS) and self._is_new(value):
-            if len(self._seen) > MOST_VALUES:
-                raise TraceError(
-                    f"gg.jit checks what a function reads from outside, and `{found.label}` takes "
-                    f"that past {MOST_VALUES:,} objects.\n"
-                    "Keep such data in arrays, or pass the part that is needed as an argument."
-                )
-            self._later(self._explore, found)
+            if len(self._seen) <= MOST_VALUES:
+                self._later(self._explore, found)
+            else:
+                self.unchecked = self.unchecked or found.label
 
     def _note_loose(self, path: Path, steps: tuple[Step, ...]) -> None:
         while steps and not steps[0].is_attribute:
@@ -119,14 +120,14 @@ class Captured:
         if steps and path not in self._loose:
             self._loose[path] = None
             self.draws.note_names(step.key for step in steps)
-            for found in self._objects:
-                self._later(self._follow_loose, found, path)
+            for found, names in self._objects:
+                self._try_loose(found, names, path)
 
     def _note_reflection(self) -> None:
         if not self._reflects:
             self._reflects = True
-            for found in self._objects:
-                self._later(self._all_attributes, found)
+            for found, _ in self._objects:
+                self._later(self._reflect_on, found)
 
     # Values that escape
 
@@ -149,6 +150,10 @@ class Captured:
                 self._escape(found._replace(value=part))
         elif objects.is_table(value):
             self._check(Check(label, "{0}.equals({1})", (value, value.copy())))
+        elif value is sys.modules:
+            for name, module in value.copy().items():
+                if isinstance(module, ModuleType) and self._author(module) is Author.USER:
+                    self._escape(found._replace(value=module, label=name))
         elif isinstance(value, Iterator) and not isinstance(value, io.IOBase):
             self._check(Check(label, "False", ()))  # Nobody can tell what comes next.
         else:
@@ -173,17 +178,21 @@ class Captured:
         value, author = found.value, self._author(found.value)
         if isinstance(value, type) and author is not Author.USER:
             return
-        self._objects.append(found)
+        names = {*objects.stored_names(value)}.union(*map(vars, objects.classes_of(value)))
+        self._objects.append((found, names))
         for path in self._loose:
-            self._later(self._follow_loose, found, path)
+            self._try_loose(found, names, path)
         is_instance = not isinstance(value, (type, ModuleType))
         # We do not read a library's methods, so they may use any attribute and call any method.
         has_library_methods = is_instance and self._has_library_methods(value)
         is_record = is_instance and dataclasses.is_dataclass(type(value))
-        if self._reflects or is_record or (has_library_methods and author is Author.GLASSGRAD):
+        if is_record or (has_library_methods and author is Author.GLASSGRAD):
             self._all_attributes(found)
         elif has_library_methods and found.hops == 0:
-            self._all_attributes(found._replace(hops=1))
+            # A package of settings keeps each one deep inside. NumPy and SciPy do not.
+            self._all_attributes(found._replace(hops=int(author is Author.NUMERICAL)))
+        elif self._reflects:
+            self._reflect_on(found)
         if author is Author.USER and not isinstance(value, ModuleType):
             self._unnamed_methods(found, has_library_methods)
 
@@ -202,6 +211,10 @@ class Captured:
                 if isinstance(member, FunctionType) and is_reached and not is_ruled_out:
                     receiver = UNKNOWN if is_class else found.value
                     self._function(found._replace(value=member), receiver)
+
+    def _reflect_on(self, found: Found) -> None:
+        if found.hops == 0 or self._author(found.value) is Author.USER:
+            self._all_attributes(found)
 
     def _all_attributes(self, found: Found) -> None:
         value, author = found.value, self._author(found.value)
@@ -274,11 +287,9 @@ class Captured:
 
     # Paths
 
-    def _follow_loose(self, found: Found, path: Path) -> None:
-        value, name = found.value, path.steps[0].key
-        is_there = name in objects.stored_names(value)
-        if is_there or path.root == "optional" or objects.class_member(value, name) is not UNKNOWN:
-            self._follow(found, path)
+    def _try_loose(self, found: Found, names: set[str], path: Path) -> None:
+        if path.steps[0].key in names or path.root == "optional":
+            self._later(self._follow, found, path)
 
     def _follow(self, found: Found, path: Path) -> None:
         steps = path.steps
@@ -294,6 +305,9 @@ class Captured:
 
     def _item(self, found: Found, key: Any, label: str) -> Any:
         owner = found.value
+        if objects.has_column(owner, key):
+            self._check(Check(label, "{0}[{1}].equals({2})", (owner, key, owner[key].copy())))
+            return UNKNOWN
         if type(owner) is dict:
             is_there = key in owner
         else:
@@ -316,6 +330,8 @@ class Captured:
             return UNKNOWN
         if isinstance(owner, _CONTAINERS) and name in _ONLY_WRITES:
             return UNKNOWN
+        if objects.has_column(owner, name) and not hasattr(type(owner), name):
+            return self._item(found, name, label)
         if isinstance(owner, (np.ndarray, Tracer, *_ATOMS)) or objects.is_table(owner):
             self._escape(found)
             return UNKNOWN

@@ -101,3 +101,7 @@ def is_namespace(value: Any) -> bool:
 def is_table(value: Any) -> bool:
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(value, (pandas.DataFrame, pandas.Series))
+
+
+def has_column(value: Any, name: Any) -> bool:
+    return is_table(value) and value.ndim == 2 and name in value.columns

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from glassgrad.core.errors import trace_error
 from glassgrad.core.node import NO_PARAMS, Graph, Node
 from glassgrad.core.ownership import owner_of
 from glassgrad.tracing import Tape, Tracer, node_of, operand, value_of
-from glassgrad.transforms.jitting.captured import Captured
+from glassgrad.transforms.jitting.captured import MOST_VALUES, Captured
 from glassgrad.transforms.jitting.checks import Check
 from glassgrad.transforms.jitting.hidden import add_hidden_inputs, reversal
 from glassgrad.transforms.jitting.randomness import draw_error
@@ -48,6 +49,14 @@ class Recording(NamedTuple):
 def record(f: Callable[..., Any], call: Call) -> Recording:
     captured = _find_captured(f, call)
     checks = captured.search()
+    if captured.unchecked:
+        warnings.warn(
+            f"gg.jit checks at most {MOST_VALUES:,} objects that a function reads from outside, so "
+            f"it will not see changes to `{captured.unchecked}` and those after it. Keep such data "
+            "in arrays, or pass the part that is needed as an argument.",
+            RuntimeWarning,
+            stacklevel=6,
+        )
     may_draw = captured.draws.may_make_generator
     recording = _trace(f, call, checks, may_draw)
     captured.draws.refuse_any()
