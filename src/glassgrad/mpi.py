@@ -1,0 +1,144 @@
+"""Gradients summed over MPI ranks, each of which holds a shard of the data.
+
+The danger in MPI is a rank that never arrives at a sum, for the others then wait for ever. So
+before each sum the ranks call a roll, which a rank also answers when it has failed or is exiting.
+"""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import sys
+import zlib
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+
+from glassgrad.core import tree
+from glassgrad.core.errors import InputError, trace_error
+from glassgrad.core.extras import require
+from glassgrad.tracing import current_tape
+
+__all__ = ["sum_over_ranks"]
+
+# Answers to the roll. A rank that is ready answers with a checksum of its shapes, which is >= 0.
+_FAILED, _EXITING = -1, -2
+
+
+def sum_over_ranks(value_and_grad_fn: Callable[..., Any], comm: Any = None) -> Callable[..., Any]:
+    """A function that calls `value_and_grad_fn`, and sums its value and gradient over the ranks.
+
+    Every rank of `comm` (by default, all ranks) must make this function and call it in step, and
+    each gets the same sums. With `has_aux`, the extras stay each rank's own. If one rank fails or
+    exits, the others raise an error, and an error that is not caught ends the whole job.
+    """
+    ranks = ranks_of(comm)
+
+    @functools.wraps(value_and_grad_fn, updated=())
+    def summed(*args: Any, **kwargs: Any) -> Any:
+        if current_tape() is not None:
+            raise trace_error(
+                "sum_over_ranks cannot run inside gg.jit or a derivative.",
+                "Put it outermost: gg.mpi.sum_over_ranks(gg.jit(gg.value_and_grad(loss))).",
+            )
+        try:
+            result = value_and_grad_fn(*args, **kwargs)
+            if not isinstance(result, tuple) or len(result) != 2:
+                raise TypeError("sum_over_ranks needs a function that returns (value, gradient).")
+        except Exception:
+            ranks.call_roll(_FAILED)
+            raise
+        value, gradient = result
+        if not isinstance(value, tuple):
+            return ranks.sum((value, gradient))
+        total, gradient = ranks.sum((value[0], gradient))
+        return (total, *value[1:]), gradient
+
+    return summed
+
+
+class Ranks:
+    """A communicator of our own, so that our messages never meet the user's."""
+
+    def __init__(self, comm: Any) -> None:
+        self.given, self.comm = comm, comm.Dup()
+        self.rank, self.size = comm.rank, comm.size
+        self.has_lost_a_rank = False
+
+    def start_roll(self, answer: int) -> tuple[Any, np.ndarray]:
+        answers = np.full(self.size, answer, np.int64)
+        return self.comm.Iallgather(_mpi().IN_PLACE, answers), answers
+
+    def call_roll(self, answer: int) -> list[int]:
+        if self.has_lost_a_rank:
+            raise RuntimeError("An MPI rank has exited, so there can be no more sums.")
+        request, gathered = self.start_roll(answer)
+        request.Wait()
+        answers = gathered.tolist()
+        self.has_lost_a_rank = _EXITING in answers
+        return answers
+
+    def agree(self, checksum: int, what: str) -> None:
+        """Raise on every rank unless all are here with the same checksum."""
+        answers = self.call_roll(checksum)
+        for answer, event in ((_FAILED, "raised an error"), (_EXITING, "exited early")):
+            if answer in answers:
+                raise RuntimeError(f"MPI rank {answers.index(answer)} {event}.")
+        if others := [rank for rank, answer in enumerate(answers) if answer != answers[0]]:
+            raise InputError(f"MPI ranks 0 and {others[0]} have different {what}.")
+
+    def sum(self, values: Any) -> Any:
+        """One message carries the whole tree, since a small message costs mostly its latency."""
+        leaves, structure = tree.flatten(values)
+        arrays = [np.asarray(leaf) for leaf in leaves]
+        layout = repr((tree.leaf_paths(structure), [array.shape for array in arrays]))
+        self.agree(zlib.crc32(layout.encode()), "shapes, or orders of keys, in their gradients")
+        flat = np.concatenate(arrays, axis=None, dtype=float)
+        self.comm.Allreduce(_mpi().IN_PLACE, flat)
+        totals, start = [], 0
+        for leaf, array in zip(leaves, arrays, strict=True):
+            dtype = array.dtype if array.dtype.kind == "f" else float
+            total = flat[start : start + array.size].reshape(array.shape).astype(dtype)
+            totals.append(total if isinstance(leaf, np.ndarray) else total[()])
+            start += array.size
+        return tree.unflatten(structure, totals)
+
+
+_known: list[Ranks] = []
+
+
+@functools.cache
+def _mpi() -> Any:
+    return require("mpi4py.MPI", "mpi")
+
+
+def ranks_of(comm: Any = None) -> Ranks:
+    comm = _mpi().COMM_WORLD if comm is None else comm
+    for ranks in _known:
+        if ranks.given == comm:
+            return ranks
+    if not _known and _mpi().COMM_WORLD.size > 1:
+        sys.excepthook = functools.partial(_report_and_abort, sys.excepthook)
+        atexit.register(_say_goodbye)
+    _known.append(Ranks(comm))
+    return _known[-1]
+
+
+def _report_and_abort(
+    report: Callable[..., Any],
+    kind: type[BaseException],
+    error: BaseException,
+    traceback: TracebackType | None,
+) -> None:
+    report(kind, error, traceback)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    _mpi().COMM_WORLD.Abort(1)
+
+
+def _say_goodbye() -> None:
+    if not _mpi().Is_finalized():
+        rolls = [ranks.start_roll(_EXITING) for ranks in _known if not ranks.has_lost_a_rank]
+        _mpi().Request.Waitall([request for request, _ in rolls])

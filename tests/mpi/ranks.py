@@ -1,0 +1,68 @@
+"""What each rank runs in test_mpi.py."""
+
+import json
+import sys
+
+import numpy as np
+from mpi4py import MPI
+
+import glassgrad as gg
+
+rank = MPI.COMM_WORLD.rank
+X = np.random.default_rng(0).normal(size=(11, 2))
+Y = X @ [2.0, -1.0]
+PARAMS = {"w": np.array([0.5, 0.25], np.float32), "b": 1.0}
+
+
+def total(params, x, y):
+    return np.sum((x @ params["w"] + params["b"] - y) ** 2)
+
+
+def error_of(call):
+    try:
+        call()
+    except Exception as error:
+        return str(error)
+
+
+def trained(data, batch_size, **options):
+    def loss(model, x, y):
+        return gg.nn.mean_squared_error(model(x), y)
+
+    model = gg.nn.MLP([2, 4, 1])
+    model, history = gg.nn.fit(model, loss, data, batch_size=batch_size, epochs=5, **options)
+    return [*model(X).ravel(), *history.loss]
+
+
+def results():
+    shard = slice(3) if rank == 0 else slice(3, None)
+    summed = gg.mpi.sum_over_ranks(gg.jit(gg.value_and_grad(total)))
+    value, gradient = summed(PARAMS, X[shard], Y[shard])
+    with_aux = gg.mpi.sum_over_ranks(gg.value_and_grad(lambda x: (x * x, rank), has_aux=True))
+    checked = gg.mpi.sum_over_ranks(lambda n: (1 / n, np.ones(n)))
+    world = MPI.COMM_WORLD
+    found = {
+        "sum": [value, *gradient["w"].tolist(), float(gradient["b"])],
+        "dtype": gradient["w"].dtype.name,
+        "aux": with_aux(3.0),
+        "failure": error_of(lambda: checked(rank)),
+        "shapes": error_of(lambda: checked(rank + 1)),
+        "inside jit": error_of(lambda: gg.jit(summed)(PARAMS, X, Y)),
+        "other data": error_of(lambda: trained((X, Y + rank), 5, comm=world)),
+        "together": [trained((X, Y), size, comm=world, validation=(X, Y)) for size in (5, 1)],
+        "alone": [trained((X, Y), size, validation=(X, Y)) for size in (5, 1)],
+    }
+    gathered = world.gather(found)
+    if rank == 0:
+        print(json.dumps(gathered))
+
+
+def fail(how):
+    summed = gg.mpi.sum_over_ranks(gg.value_and_grad(lambda x: x * x))
+    summed(1.0)
+    if rank == 1:
+        raise SystemExit(0) if how == "exit" else OSError("the disk is gone")
+    summed(1.0) if how == "exit" else MPI.COMM_WORLD.Barrier()
+
+
+results() if sys.argv[1] == "results" else fail(sys.argv[1])
