@@ -215,7 +215,7 @@ class _Run:
             self.best = model, epoch, verdict
             return "target", f"Reached the target in epoch {epoch}."
         if self.patience is not None and epoch - self.best[1] >= self.patience:
-            return "patience", f"Stopped after epoch {epoch}: none beat epoch {self.best[1]}."
+            return "patience", f"Stopped after epoch {epoch}: no gain since epoch {self.best[1]}."
         return None
 
     def _consider(self, model: Any, epoch: int, verdict: _Verdict) -> None:

@@ -1,0 +1,34 @@
+"""`glassgrad predict`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from glassgrad.cli.tables import MARKS, DecimalOption, TableArgument, check_output, to_stderr
+from glassgrad.core.files import write_file
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(help="A file from glassgrad train.", show_default=False)],
+    table: TableArgument,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A CSV file. Default: standard output.")
+    ] = None,
+    decimal: DecimalOption = None,
+) -> None:
+    """Write a model's prediction for each row of a table."""
+    from glassgrad.tabular import predicting
+    from glassgrad.tabular.model import TableModel
+
+    if output is not None:
+        check_output(output, model, table)
+    answers = predicting.predict(TableModel.load(model), table, MARKS[decimal], to_stderr)
+    if output is None:
+        sys.stdout.write(predicting.as_csv(answers))
+    else:
+        write_file(output, predicting.as_csv(answers))
+        to_stderr(f"Wrote {output}")

@@ -1,0 +1,44 @@
+"""A column is an array of text. These are the ways of looking at one that do not parse it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from glassgrad.core.extras import require
+
+#: NumPy's strings take a third of the memory of Python's, which matters at twenty million cells.
+TEXT = np.dtypes.StringDType()
+Cells = np.ndarray
+
+_MISSING = frozenset({"", "?", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "\\n"})
+#: These mean "missing" among numbers, but may be a category of their own.
+_NO_NUMBER = _MISSING | {"none", "nil", "missing", "-", "--", "–", "—", "."}
+_SAMPLE = 300
+
+
+def is_missing(text: str) -> bool:
+    return text.casefold() in _MISSING
+
+
+def is_missing_number(text: str) -> bool:
+    return text.casefold() in _NO_NUMBER
+
+
+def distinct(cells: Cells) -> tuple[list[str], np.ndarray]:
+    """The different texts in order of appearance, and each cell's position among them."""
+    positions, texts = require("pandas", "train").factorize(cells.astype(object))
+    return texts.tolist(), positions
+
+
+def sample(cells: Cells) -> list[str]:
+    """Filled cells from all along the column, enough to tell its kind."""
+    for candidates in _thinner_first(cells):
+        texts = [text for text in candidates.tolist() if not is_missing_number(text)]
+        if 2 * len(texts) >= _SAMPLE:
+            break
+    return texts[:: 1 + len(texts) // (2 * _SAMPLE)]
+
+
+def _thinner_first(cells: Cells) -> list[Cells]:
+    step = len(cells) // _SAMPLE
+    return [cells[::step], cells] if step > 1 else [cells]

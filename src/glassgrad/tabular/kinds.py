@@ -1,0 +1,126 @@
+"""Decides what each column is: numbers, categories, or something a network cannot learn from."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from glassgrad.tabular.categories import MISSING, group, look_up
+from glassgrad.tabular.cells import is_missing
+from glassgrad.tabular.features import CategoryFeature, Feature, NumberFeature
+from glassgrad.tabular.numerals import Survey
+from glassgrad.tabular.reader import NumberReader
+from glassgrad.tabular.words import counted, listed
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
+_CLOCK = r"\d\d?:\d\d[\d:.]* ?(?:[ap]m)? ?(?:z|utc|gmt|[-+][\d:]+)?"
+_CALENDAR = "|".join(
+    [
+        r"\d{4}[-/.]\d\d?[-/.]\d\d?",
+        r"\d\d?[-/.] ?\d\d?[-/.] ?(?:\d{4}|\d\d)",
+        r"(?:19|20)\d\d(?:[-/]?(?:0[1-9]|1[0-2])[0-3]\d|[-/][01]\d)",
+        rf"{_DAY}[- ]{_MONTH}(?:,?[- ]\d{{2,4}})?",
+        rf"{_MONTH}[- ](?:{_DAY},? )?\d{{2,4}}",
+    ]
+)
+_DATE = re.compile(rf"(?:[a-z]{{3,9}},? )?(?:{_CALENDAR})(?:,?[t ]{_CLOCK})?|{_CLOCK}", re.I)
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*)|.*[a-z](Id|ID)")
+_COUNTER = re.compile(r"(.*[\W_])?(index|idx|row|key|no|nr|num|number|#)\.?|unnamed: \d+", re.I)
+
+
+class Column(NamedTuple):
+    """How one column was read. One that was left out has no feature."""
+
+    description: str
+    feature: Feature | None = None
+    #: For every row, the value of a number or the code of a category.
+    data: np.ndarray | None = None
+
+
+def read_column(reader: NumberReader, at: int, training: np.ndarray, kind: str | None) -> Column:
+    """`kind` is "numbers" or "categories" if the user has said which."""
+    name, found = reader.table.names[at], reader.surveys[at]
+    if kind == "numbers":
+        return _numbers(reader, at, training, is_certain=True)
+    if kind == "categories":
+        return _categories(reader, at, training, is_certain=True)
+    if not name:
+        return Column("left out: it has no name")
+    if are_dates(found):
+        return Column("left out: dates or times")
+    if found.is_numeric and not are_codes(found) and not _IDENTIFIER.fullmatch(name):
+        return _numbers(reader, at, training, is_certain=False)
+    return _categories(reader, at, training, is_certain=False)
+
+
+def are_dates(found: Survey) -> bool:
+    texts = list(found.numbers + found.others)[:30]
+    dates = sum(len(text) < 60 and bool(_DATE.fullmatch(text)) for text in texts)
+    return dates > 0.8 * len(texts)
+
+
+def are_codes(found: Survey) -> bool:
+    """Whether they are numbers such as 007, which name things and do not measure them."""
+    is_padded = any(len(text) > 1 and text.startswith("0") for text in found.numbers)
+    return is_padded and all(text.isdecimal() for text in found.numbers)
+
+
+def _numbers(reader: NumberReader, at: int, training: np.ndarray, is_certain: bool) -> Column:
+    name = reader.table.names[at]
+    values, strays, unit, remarks = reader.read(at)
+    if not is_certain and _COUNTER.fullmatch(name) and _are_serial(values):
+        return Column("left out: identifiers")
+    if gaps := int(np.isnan(values).sum()) - len(strays):
+        remarks.append(f"{gaps:,} missing")
+    description = ", ".join(["numbers", *remarks])
+    if len(strays):
+        description += f"; taken as missing: {reader.about_strays(at, strays)}"
+    feature = NumberFeature.learned(name, values[training], unit)
+    if feature is None:
+        return _without_variety(description, is_empty=bool(np.isnan(values).all()))
+    return Column(description, feature, values)
+
+
+def _are_serial(values: np.ndarray) -> bool:
+    return bool(np.all(values == np.floor(values))) and len(np.unique(values)) == len(values)
+
+
+def _categories(reader: NumberReader, at: int, training: np.ndarray, is_certain: bool) -> Column:
+    name, cells, found = reader.table.names[at], reader.table.columns[at], reader.surveys[at]
+    values, codes = group(cells)
+    filled = np.count_nonzero(codes != MISSING)
+    if not is_certain and len(values) > 2 and len(values) > (0.5 if filled > 20 else 0.9) * filled:
+        is_prose = np.mean([len(value.split()) for value in values[:100]]) >= 3
+        return Column(f"left out: {'free text' if is_prose else 'identifiers'}{_hint(found)}")
+    feature = CategoryFeature.learned(name, values, codes[training])
+    if feature is None:
+        return _without_variety("categories", is_empty=not values)
+    description = f"{counted(len(values), 'category', 'categories')} ({listed(feature.values, 3)})"
+    if filled < len(codes):
+        description += f", {len(codes) - filled:,} missing"
+    if rare := len(values) - len(feature.values):
+        description += f", {rare:,} too rare to learn"
+    recoded = np.append(look_up(np.array(values, object), feature.values), MISSING)
+    return Column(description + ("" if is_certain else _hint(found)), feature, recoded[codes])
+
+
+def _hint(found: Survey) -> str:
+    """Numbers never become anything else without a word."""
+    if not found.numbers:
+        return ""
+    if found.is_numeric:
+        reason = "they have leading zeros" if are_codes(found) else "the name says they are ids"
+    else:
+        others = [text for text, _ in found.others.most_common() if not is_missing(text)]
+        reason = f"of text such as {listed(others[:2])}"
+    return f"; not numbers, because {reason} (see --numbers)"
+
+
+def _without_variety(description: str, is_empty: bool) -> Column:
+    if is_empty:
+        strays = description.partition(";")[2]
+        return Column("left out: " + (f"no numbers;{strays}" if strays else "empty"))
+    return Column("left out: the same in every training row")

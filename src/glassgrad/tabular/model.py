@@ -1,0 +1,73 @@
+"""A trained model with its preprocessing, and the file that holds them both.
+
+docs/training.md sets out the format. Files of every released version must go on loading.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from glassgrad.core.errors import InputError
+from glassgrad.nn import MLP, storage
+from glassgrad.tabular.features import CategoryFeature, Encoder, NumberFeature
+from glassgrad.tabular.tasks import Classification, Regression, Task
+
+_KINDS: dict[str, Any] = {
+    "numbers": NumberFeature,
+    "categories": CategoryFeature,
+    "regression": Regression,
+    "classification": Classification,
+}
+_ROWS_AT_ONCE = 4096
+
+
+@dataclass
+class TableModel:
+    network: MLP
+    encoder: Encoder
+    task: Task
+    #: The training table's, for a later table that does not show its own.
+    decimal_mark: str | None
+
+    def save(self, path: Path) -> None:
+        sizes = [self.encoder.width, *[len(layer.bias) for layer in self.network.layers]]
+        details = {
+            "architecture": {"sizes": sizes, "activation": self.network.activation},
+            "features": [_described(feature) for feature in self.encoder.features],
+            "task": _described(self.task),
+            "decimal_mark": self.decimal_mark,
+        }
+        storage.write(self.network, path, details)
+
+    @classmethod
+    def load(cls, path: Path) -> TableModel:
+        arrays, details = storage.read(path)
+        if "features" not in details:
+            raise InputError(
+                f"{path} was written by gg.nn.save, and says nothing about columns. "
+                "Open it with gg.nn.load, or make a model with glassgrad train."
+            )
+        network = storage.filled(MLP(**details["architecture"]), arrays, details, path)
+        encoder = Encoder([_rebuilt(**feature) for feature in details["features"]])
+        return cls(network, encoder, _rebuilt(**details["task"]), details["decimal_mark"])
+
+
+def outputs_for(network: Callable[[Any], Any], encoder: Encoder, packed: np.ndarray) -> np.ndarray:
+    """A few rows at a time, since hidden layers are far wider than the table."""
+    blocks = (packed[at : at + _ROWS_AT_ONCE] for at in range(0, len(packed), _ROWS_AT_ONCE))
+    return np.concatenate([network(encoder.expand(block)) for block in blocks])
+
+
+def _described(part: Any) -> dict[str, Any]:
+    return {"kind": next(name for name, kind in _KINDS.items() if type(part) is kind)} | asdict(
+        part
+    )
+
+
+def _rebuilt(kind: str, **fields: Any) -> Any:
+    return _KINDS[kind](**fields)

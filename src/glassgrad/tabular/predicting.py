@@ -1,0 +1,122 @@
+"""`glassgrad predict`: match a table's columns to a model's, and write an answer for each row."""
+
+from __future__ import annotations
+
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+
+from glassgrad.core import tree
+from glassgrad.core.errors import InputError
+from glassgrad.tabular.categories import TRUTHS, UNKNOWN, look_up
+from glassgrad.tabular.features import MOST_CATEGORIES, CategoryFeature, NumberFeature
+from glassgrad.tabular.model import TableModel, outputs_for
+from glassgrad.tabular.numerals import looks_like_a_number
+from glassgrad.tabular.reader import NumberReader
+from glassgrad.tabular.table import Table, read_table
+from glassgrad.tabular.tasks import Classification
+from glassgrad.tabular.words import Say, counted, listed, quoted
+
+# A value this many times the training range beyond it is more likely a slip than a measurement.
+_FAR = 3
+_ROWS_AT_ONCE = 2**14
+
+
+def predict(model: TableModel, path: Path, mark: str | None, say: Say) -> dict[str, np.ndarray]:
+    """The output's columns."""
+    features = model.encoder.features
+    table = read_table(path, [feature.name for feature in features])
+    positions = _positions(table, [feature.name for feature in features])
+    reader = NumberReader(table, mark, model.decimal_mark)
+    say(table.summary())
+    columns = [
+        _numbers(reader, at, feature, say)
+        if isinstance(feature, NumberFeature)
+        else _codes(table, at, feature, say)
+        for feature, at in zip(features, positions, strict=True)
+    ]
+    table.columns.clear()
+    # In float32, a row's last digits would depend on how many rows came with it.
+    network = tree.map_leaves(lambda array: array.astype(float), model.network)
+    answers = model.task.answers(outputs_for(network, model.encoder, model.encoder.pack(columns)))
+    if isinstance(model.task, Classification):
+        answers["prediction"] = _as_text(answers["prediction"], model.task.classes, say)
+    return answers
+
+
+def as_csv(columns: dict[str, np.ndarray]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(columns)
+    for at in range(0, len(columns["prediction"]), _ROWS_AT_ONCE):
+        block = [column[at : at + _ROWS_AT_ONCE].tolist() for column in columns.values()]
+        writer.writerows(zip(*block, strict=True))
+    return text.getvalue()
+
+
+def _positions(table: Table, names: list[str]) -> list[int]:
+    found = {name: table.find(name) for name in names}
+    # The model may have both x and X, and one column cannot stand for the two.
+    absent = [
+        name
+        for name, at in found.items()
+        if at is None or (table.names[at] != name and table.names[at] in found)
+    ]
+    positions = [at for at in found.values() if at is not None]
+    if absent:
+        raise table.lacks(absent, taken=positions)
+    return positions
+
+
+def _numbers(reader: NumberReader, at: int, feature: NumberFeature, say: Say) -> np.ndarray:
+    table, name = reader.table, quoted(reader.table.names[at])
+    values, strays, unit, _ = reader.read(at)
+    if (feature.low, feature.high) == (0, 1):
+        values[strays] = [TRUTHS.get(text.casefold(), np.nan) for text in table.columns[at][strays]]
+        strays = strays[np.isnan(values[strays])]
+    if len(strays) and np.isnan(values).all():
+        raise InputError(
+            f"{table.path}: the model needs numbers in {name}, but it has "
+            f"{reader.about_strays(at, strays)}."
+        )
+    if len(strays):
+        say(f"  {name}: taken as missing: {reader.about_strays(at, strays)}.")
+    if gaps := int(np.isnan(values).sum()) - len(strays):
+        say(f"  {name}: {gaps:,} missing, taken as the median, {feature.median:g}.")
+    if unit and unit != feature.unit:
+        say(f"  {name}: in {unit}, but the training table had {feature.unit or 'no unit'}.")
+    margin = _FAR * (feature.high - feature.low)
+    far = np.flatnonzero((values < feature.low - margin) | (values > feature.high + margin))
+    if len(far):
+        say(
+            f"  {name}: {counted(len(far), 'value')} far outside the training range of "
+            f"{feature.low:g} to {feature.high:g}, as in row {table.rows[far[0]]}: "
+            f"{values[far[0]]:g}."
+        )
+    return values
+
+
+def _codes(table: Table, at: int, feature: CategoryFeature, say: Say) -> np.ndarray:
+    codes = look_up(table.columns[at], feature.values)
+    if len(new := np.flatnonzero(codes == UNKNOWN)):
+        texts = list(dict.fromkeys(table.columns[at][new].tolist()))
+        why = "too rare or unseen" if len(feature.values) == MOST_CATEGORIES else "not seen"
+        say(
+            f"  {quoted(table.names[at])}: {counted(len(new), 'row')} with a category {why} in "
+            f"training, taken as none of the known ones: {listed(texts, 3)}."
+        )
+    return codes
+
+
+def _as_text(labels: np.ndarray, classes: list[str], say: Say) -> np.ndarray:
+    """A spreadsheet would run a label such as =1+1, unless it starts with an apostrophe."""
+    risky = [x for x in classes if x[0] in "=+-@" and x[1:] and not looks_like_a_number(x)]
+    if risky := [label for label in risky if np.any(labels == label)]:
+        say(
+            f"Put an apostrophe before {listed(risky)}, which a spreadsheet would run as a formula."
+        )
+    for label in risky:
+        labels[labels == label] = "'" + label
+    return labels

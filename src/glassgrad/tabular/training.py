@@ -1,0 +1,131 @@
+"""`glassgrad train`: fit a network to a dataset, save it, and say how good it is."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from glassgrad import nn, optim
+from glassgrad.core.errors import InputError
+from glassgrad.core.primitive import Array
+from glassgrad.nn.history import History
+from glassgrad.nn.training import TrainingWarning
+from glassgrad.tabular.baseline import baseline_score
+from glassgrad.tabular.dataset import Dataset
+from glassgrad.tabular.model import TableModel, outputs_for
+from glassgrad.tabular.words import Say, counted
+
+MOST_WEIGHTS = 100_000_000
+_AVERAGE = 0.99
+_ENOUGH_TEST_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Settings:
+    layers: Sequence[int]
+    optimizer: str
+    #: None suits the rate to the optimiser, and the batch to the table.
+    learning_rate: float | None
+    batch_size: int | None
+    epochs: int
+    #: 0 never stops early.
+    patience: int
+    target_score: float | None
+    seed: int
+
+
+def train(data: Dataset, settings: Settings, say: Say, comm: Any) -> tuple[TableModel, History]:
+    encoder, task = data.encoder, data.task
+    sizes = [encoder.width, *settings.layers, task.outputs]
+    if sum(a * b for a, b in itertools.pairwise(sizes)) > MOST_WEIGHTS:
+        raise InputError(f"Those --layers have more than {MOST_WEIGHTS:,} weights, the limit.")
+    optimizer = _optimizer(settings.optimizer, settings.learning_rate)
+    rows = len(data.training.y)
+    batch_size = min(settings.batch_size or _usual_batch_size(rows), rows)
+    say(
+        f"Training a {'-'.join(map(str, sizes))} network for {task.name} on {rows:,} rows "
+        f"({settings.optimizer}, rate {optimizer.learning_rate:g}, batches of {batch_size:,})."
+    )
+
+    def loss(network: nn.MLP, x: Array, y: Array) -> Array:
+        return task.loss(network(encoder.expand(x)), y)
+
+    def score(network: nn.MLP, x: np.ndarray, y: np.ndarray) -> float:
+        return task.score(outputs_for(network, encoder, x), y)
+
+    with warnings.catch_warnings(action="ignore", category=TrainingWarning):
+        network, history = nn.fit(
+            nn.MLP(sizes, seed=[settings.seed, 1], dtype=np.float32),
+            loss,
+            data.training,
+            optimizer=optimizer,
+            batch_size=batch_size,
+            epochs=settings.epochs,
+            seed=[settings.seed, 2],
+            validation=data.validation,
+            score=score,
+            target=settings.target_score,
+            patience=settings.patience or None,
+            average=_AVERAGE,
+            comm=comm,
+        )
+    return TableModel(network, encoder, task, data.decimal_mark), history
+
+
+def _optimizer(name: str, rate: float | None) -> Any:
+    if name == "sgd":
+        return optim.SGD(rate or 0.01, momentum=0.9)
+    rule = {"adam": optim.Adam, "adamw": optim.AdamW, "rmsprop": optim.RMSprop}[name]
+    return rule(rate or 0.003)
+
+
+def _usual_batch_size(rows: int) -> int:
+    return 32 if rows < 5_000 else 128 if rows < 100_000 else 512
+
+
+def keep(model: TableModel, history: History, path: Path, say: Say) -> bool:
+    """Save the model, unless one that has learned nothing would replace an earlier file."""
+    is_kept = history.best_epoch > 0 or not path.exists()
+    if is_kept:
+        model.save(path)
+    say(history.message)
+    if history.best_epoch:
+        say(f"Saved the best model, from epoch {history.best_epoch}, to {path}.")
+    else:
+        outcome = f"that is what {path} holds" if is_kept else f"{path} is left as it was"
+        say(f"No epoch did better than the untrained network, so {outcome}.")
+    return is_kept
+
+
+def assess(model: TableModel, history: History, data: Dataset, say: Say) -> dict[str, Any]:
+    """Score the model on the test rows, which have had no say in it until now."""
+    task, (x, y) = data.task, data.test
+    score = task.score(outputs_for(model.network, model.encoder, x), y)
+    baseline = baseline_score(data)
+    if math.isnan(score):
+        say(f"There is no {task.metric_in_words}: the target is the same in every test row.")
+    else:
+        say(
+            f"Test {task.metric_in_words} {score:.3f} (linear baseline {baseline:.3f}), "
+            f"on {counted(len(y), 'row')} used neither to fit nor to stop."
+        )
+    if len(y) < _ENOUGH_TEST_ROWS:
+        say("With so few rows the score is rough. Try another --seed to see how much it moves.")
+    return {
+        "task": task.name,
+        "metric": task.metric,
+        "test_score": score if math.isfinite(score) else None,
+        "baseline_score": baseline if math.isfinite(baseline) else None,
+        "epochs": len(history.loss),
+        "best_epoch": history.best_epoch,
+        "stopped": history.stopped,
+        "rows": {part: len(getattr(data, part).y) for part in ("training", "validation", "test")},
+        "features": [feature.name for feature in data.encoder.features],
+    }
