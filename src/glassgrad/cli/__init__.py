@@ -9,10 +9,12 @@ from typing import Annotated
 import typer
 
 from glassgrad.cli.errors import user_errors
+from glassgrad.cli.explain import explain
 from glassgrad.cli.predict import predict
 from glassgrad.cli.train import train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(explain)
 app.command()(train)
 app.command()(predict)
 
