@@ -1,8 +1,7 @@
 """Gradients of plain NumPy code, compiled to native code and explained step by step."""
 
 import importlib
-from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from glassgrad.core.errors import TraceError
 from glassgrad.transforms.checkpoint import checkpoint
@@ -14,11 +13,13 @@ from glassgrad.transforms.vmap import vmap
 
 if TYPE_CHECKING:
     from glassgrad import mpi, nn, optim
+    from glassgrad.explanation import explain
 
 __all__ = [
     "TraceError",
     "checkpoint",
     "custom_vjp",
+    "explain",
     "grad",
     "hessian",
     "hvp",
@@ -35,8 +36,10 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
-    """`gg.nn`, `gg.optim` and `gg.mpi` load on first use, which keeps this import quick."""
+def __getattr__(name: str) -> Any:
+    """These parts load on first use, which keeps this import quick."""
     if name in ("mpi", "nn", "optim"):
         return importlib.import_module(f"glassgrad.{name}")
+    if name == "explain":
+        return importlib.import_module("glassgrad.explanation").explain
     raise AttributeError(f"module 'glassgrad' has no attribute {name!r}")

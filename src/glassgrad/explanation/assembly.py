@@ -1,0 +1,220 @@
+"""Turns the nodes of a run into steps and variables, and watches the backward sweep cross them."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+
+from glassgrad import ops
+from glassgrad.autodiff.backward import Patch, backward
+from glassgrad.autodiff.replay import saved_value
+from glassgrad.core.node import Group, Node
+from glassgrad.core.primitive import Array, Masked
+from glassgrad.core.source import Site, locate
+from glassgrad.explanation.model import Source, Step, Variable, Work
+from glassgrad.explanation.names import Names
+from glassgrad.explanation.program import Program
+from glassgrad.explanation.running import Run
+from glassgrad.ops import masks
+
+#: Up to this many steps are all shown. Beyond it, a loop shows its first and last pass.
+MOST_UNFOLDED = 40
+#: If even that leaves more than this many, the middle is folded too.
+MOST_SHOWN = 80
+
+
+def assemble(program: Program, run: Run) -> Work:
+    names = Names(program, run)
+    builder = _Builder(run, names)
+    inputs = [builder.add(node, value) for node, value in run.inputs]
+    for nodes, group in _stretches(_needed(run, names), {run.output, *names.shown}):
+        builder.add_step(nodes, group)
+    output, steps = builder.variable(run.output, None), builder.steps
+    constants = {x.name: x for x in builder.constants.values()}
+    names.invent(steps, output, constants)
+    known = builder.variables
+    named = {x.name: x for x in [*inputs, *constants.values(), *[s.result for s in steps], output]}
+    named.update({key: known[n.node] for key, n in names.keys.items() if n.node in known})
+    parameters = [inputs[at] for at in run.varied]
+    _fold(steps, by_site=not run.notes.lines)
+    _mark_paths(run, steps, parameters, output)
+    _sweep(run, steps, parameters)
+    plain = names.plain(named)
+    return Work(
+        program.title, run.recording, run.nodes, inputs, parameters, steps, output, named, plain
+    )
+
+
+def value_at(node: Node) -> Array:
+    """A Python number stays one, so that running its step again gives the same dtype."""
+    saved_value(node)
+    return node.value
+
+
+def _needed(run: Run, names: Names) -> list[Node]:
+    """The nodes that lead to the output or to something with a name."""
+    needed = {run.output, *names.shown}
+    for node in reversed(run.nodes):
+        if node in needed:
+            needed.update(node.inputs)
+    return [node for node in run.nodes if node in needed]
+
+
+def _stretches(nodes: list[Node], seen: set[Node]) -> Iterator[tuple[list[Node], Group | None]]:
+    """The nodes of each step. A composite is one step if just one value comes out of it."""
+    leaving = seen | {x for node in nodes for x in node.inputs if x.origin is not node.origin}
+    for origin, run in itertools.groupby(nodes, lambda node: node.origin):
+        stretch = list(run)
+        if isinstance(origin, Group) and [n for n in stretch if n in leaving] == stretch[-1:]:
+            yield (
+                stretch,
+                origin if stretch[-1:] == list(origin.results) else _bare(origin, stretch),
+            )
+        else:
+            yield from (([node], None) for node in stretch)
+
+
+def _bare(group: Group, stretch: list[Node]) -> Group | None:
+    """The call as it is shown when only one of its results is used, or it works in place."""
+    if stretch[-1] in group.results:
+        position = group.results.index(stretch[-1])
+        return Group(f"{group.name}[{position}]", group.site, group.args, group.kwargs)
+    return group if len(stretch) > 1 else None
+
+
+class _Builder:
+    def __init__(self, run: Run, names: Names) -> None:
+        self.run, self.names = run, names
+        self.variables: dict[Node, Variable] = {}
+        self.constants: dict[str, Variable] = {}
+        self.steps: list[Step] = []
+        self._sources: dict[Site | None, Source | None] = {}
+        self._starts = [start for start, _ in run.notes.lines]
+        self._positions = {node: at for at, node in enumerate(run.nodes)} if self._starts else {}
+
+    def add(self, node: Node, value: Array) -> Variable:
+        name = self.names.shown.get(node, "")
+        self.variables[node] = variable = Variable(node, value, name, is_named=bool(name))
+        return variable
+
+    def variable(self, node: Node, source: Source | None) -> Variable:
+        if node in self.variables:
+            return self.variables[node]
+        constant = self.add(node, value_at(node))
+        constant.is_constant = True
+        if not constant.name and constant.shape:
+            constant.name = self.names.of_constant(constant.value, source)
+            constant.is_named = bool(constant.name)
+        if constant.name:  # the tape has one node for each use
+            self.variables[node] = self.constants.setdefault(constant.name, constant)
+        return self.variables[node]
+
+    def add_step(self, nodes: list[Node], group: Group | None) -> None:
+        last = nodes[-1]
+        source = self._source(last)
+        if len(nodes) == 1 and last not in self.names.shown and last is not self.run.output:
+            if _changes_nothing(last):
+                self.variables[last] = self.variable(last.inputs[0], source)
+                return
+            if last.op is ops.broadcast and last.inputs[0].op is ops.constant:
+                return  # how the tape stores an array of one repeated value
+        inside, slots, sources = set(nodes), {}, list[Node]()
+        positions: dict[Node, int] = {}
+        for node in nodes:
+            for at, outer in enumerate(node.inputs):
+                if outer in inside:
+                    continue
+                # In x * x each factor has its own local derivative. In a composite x has one.
+                if len(nodes) == 1 or outer not in positions:
+                    positions[outer] = len(sources)
+                    sources.append(outer)
+                slots[node, at] = positions[outer]
+        operands = [self.variable(outer, source) for outer in sources]
+        step = Step(nodes, operands, self.add(last, value_at(last)), slots, group, source)
+        step.result.step = step
+        for at, operand in enumerate(operands):
+            operand.uses.append((step, at))
+        self.steps.append(step)
+
+    def _source(self, node: Node) -> Source | None:
+        if self._starts:
+            at = bisect.bisect_right(self._starts, self._positions[node]) - 1
+            return self.run.notes.lines[at][1] if at >= 0 else None
+        site = node.site
+        if site not in self._sources:
+            location = locate(site)
+            text = location.text if location else ""
+            self._sources[site] = Source(location.lineno, text) if location and text else None
+        return self._sources[site]
+
+
+def _changes_nothing(node: Node) -> bool:
+    if node.op not in (ops.identity, ops.cast, ops.reshape):
+        return False
+    return (node.shape, node.dtype) == (node.inputs[0].shape, node.inputs[0].dtype)
+
+
+def _fold(steps: list[Step], by_site: bool) -> None:
+    if len(steps) <= MOST_UNFOLDED:
+        return
+    places: list[Hashable] = [
+        (step.nodes[0].site, step.name) if by_site else step for step in steps
+    ]
+    totals, seen = Counter(places), Counter[Hashable]()
+    for step, place in zip(steps, places, strict=True):
+        seen[place] += 1
+        step.is_shown = totals[place] <= 3 or seen[place] in (1, totals[place])
+    shown = [step for step in steps if step.is_shown]
+    if len(shown) > MOST_SHOWN:
+        for step in shown[MOST_UNFOLDED // 2 : -MOST_UNFOLDED // 2]:
+            step.is_shown = False
+
+
+def _mark_paths(run: Run, steps: list[Step], parameters: list[Variable], output: Variable) -> None:
+    """Find where derivatives can flow. Every gradient there is zero until the sweep says more."""
+    wanted = run.recording.wanted
+    for variable in [*parameters, *[step.result for step in steps]]:
+        if variable.node in wanted:
+            variable.gradient = ops.broadcast_to(variable.node.dtype.type(0), variable.shape)
+    output.is_reached = output.gradient is not None
+    for step in reversed(steps):
+        live = {
+            position
+            for (node, at), position in step.slots.items()
+            if node in wanted and node.op.needs(at, len(node.inputs)) is not None
+        }
+        step.varied = tuple([at for at in sorted(live) if step.operands[at].gradient is not None])
+        for at in step.varied:
+            operand = step.operands[at]
+            operand.is_reached |= step.result.is_reached
+            if step.is_shown:
+                step.sent[at] = ops.broadcast_to(operand.node.dtype.type(0), operand.shape)
+
+
+def _sweep(run: Run, steps: list[Step], parameters: list[Variable]) -> None:
+    step_of = {node: step for step in steps for node in step.nodes}
+
+    def watch(node: Node, arriving: Masked, sent: Sequence[Masked | Patch | None]) -> None:
+        if (step := step_of.get(node)) is None:
+            return
+        if node is step.result.node:
+            step.result.gradient = masks.dense(arriving)
+        for at, message in enumerate(sent):
+            if message is None or (position := step.slots.get((node, at))) is None:
+                continue
+            operand = step.operands[position]
+            if not (step.is_shown or operand.is_shown):
+                continue
+            whole = message.spread(node.inputs[at]) if isinstance(message, Patch) else message
+            part = masks.dense(whole)
+            if step.is_shown:
+                step.sent[position] = step.sent[position] + part
+            else:
+                operand.folded = part if operand.folded is None else operand.folded + part
+
+    gradients = backward(run.recording, run.seeds, watch=watch)
+    for parameter, gradient in zip(parameters, gradients, strict=True):
+        if gradient is not None:
+            parameter.gradient = masks.dense(gradient)

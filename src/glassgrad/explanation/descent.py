@@ -1,0 +1,69 @@
+"""The update, which is a job apart from the backward pass: parameter - rate × gradient."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glassgrad.autodiff.backward import backward
+from glassgrad.core.errors import InputError
+from glassgrad.core.primitive import Array
+from glassgrad.explanation.model import Work
+from glassgrad.explanation.program import Program
+from glassgrad.explanation.running import Run, run
+from glassgrad.ops import masks
+
+MAX_STEPS = 100_000
+
+
+class Descent(NamedTuple):
+    rate: float
+    #: The output before any update, and after each.
+    losses: list[float]
+    #: The parameters after the first update, and after the last.
+    first: list[Array]
+    last: list[Array]
+
+
+def check_settings(has_wrt: bool, lr: Any, steps: Any) -> None:
+    if not _is_a(steps, numbers.Integral) or not 1 <= steps <= MAX_STEPS:
+        raise InputError(f"steps must be a whole number from 1 to {MAX_STEPS:,}, not {steps!r}.")
+    if lr is None:
+        if steps != 1:
+            raise InputError("steps repeats the update, so it needs a learning rate: give lr.")
+        return
+    if not _is_a(lr, numbers.Real) or not (math.isfinite(lr) and lr > 0):
+        raise InputError(f"lr must be a positive number such as 0.01, not {lr!r}.")
+    if not has_wrt:
+        raise InputError(
+            "lr needs wrt, the names of the inputs to update, so that data is never updated by "
+            "accident."
+        )
+
+
+def _is_a(value: Any, kind: type) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def descend(program: Program, start: Run, work: Work, rate: float, steps: int) -> Descent:
+    """Each update is followed by a new run of the program, which may take other branches."""
+    leaves, losses = list(start.leaves), [float(np.asarray(start.value).item())]
+    values = [parameter.value for parameter in work.parameters]
+    gradients = [parameter.gradient for parameter in work.parameters]
+    first: list[Array] = []
+    # A descent that diverges says so in its table.
+    with np.errstate(all="ignore"):
+        for _ in range(steps):
+            pairs = zip(values, gradients, strict=True)
+            values = [value if g is None else value - rate * g for value, g in pairs]
+            first = first or values
+            for at, value in zip(start.varied, values, strict=True):
+                leaves[at] = leaves[at]._replace(value=value)
+            again = run(program, leaves, start.varied, keep=False)
+            losses.append(float(np.asarray(again.value).item()))
+            swept = backward(again.recording, again.seeds, last_use=True)
+            gradients = [None if g is None else masks.dense(g) for g in swept]
+    return Descent(rate, losses, first, values)

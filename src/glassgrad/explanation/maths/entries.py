@@ -1,0 +1,96 @@
+"""One entry of an array formula, spelled out in entries of its operands."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+
+import numpy as np
+
+from glassgrad.explanation.maths.expression import DOTS, ONE, Expr, literal
+
+Index = tuple[int, ...]
+
+#: A longer sum keeps its first two terms and its last.
+_MOST_TERMS = 5
+
+
+class _TooIntricateError(Exception):
+    pass
+
+
+def entry(expr: Expr, index: Index) -> Expr | None:
+    """None if the formula moves entries about in a way that this cannot follow."""
+    try:
+        return _entry(expr, index)
+    except _TooIntricateError:
+        return None
+
+
+def subscript(index: Index) -> str:
+    return f"[{','.join(map(str, index))}]" if index else ""
+
+
+def _entry(expr: Expr, index: Index) -> Expr:
+    index = _broadcast(index, expr)
+    op, args = expr.op, expr.args
+    if op in ("name", "derivative"):
+        value = np.asarray(expr.value)[index]
+        if math.prod(expr.shape) == 1:
+            return Expr(op, (), expr.label, (), value)
+        place = subscript(index)
+        label = (
+            expr.label + place
+            if op == "name"
+            else (expr.label[0], expr.label[1] + place, expr.label[2])
+        )
+        return Expr(op, (), label, (), value)
+    if not args:
+        return ONE if op == "ones" else literal(np.asarray(expr.value)[index])
+    if expr.is_entrywise:
+        return expr.with_args([_entry(x, index) for x in args])
+    if op == "outer":
+        return _entry(args[0], index[:1]) * _entry(args[1], index[1:])
+    if op == "transpose":
+        return _entry(args[0], index[::-1])
+    if op == "matmul" and all(len(x.shape) <= 2 for x in args):
+        row, column = index[: len(args[0].shape) - 1], index[len(args[0].shape) - 1 :]
+        return _series(
+            args[0].shape[-1], lambda k: _entry(args[0], (*row, k)) * _entry(args[1], (k, *column))
+        )
+    if op == "sum":
+        return _sum_entry(expr, index)
+    if op in ("reshape", "grouped") or (op == "index" and "None" in expr.label):
+        return _entry(args[0], _same_place(index, expr.shape, args[0].shape))
+    raise _TooIntricateError
+
+
+def _broadcast(index: Index, expr: Expr) -> Index:
+    own = ((0,) * len(expr.shape) + index)[len(index) :]
+    return tuple([i if n > 1 else 0 for i, n in zip(own, expr.shape, strict=True)])
+
+
+def _same_place(index: Index, shape: Index, other: Index) -> Index:
+    flat = np.ravel_multi_index(index, shape) if shape else 0
+    return tuple(map(int, np.unravel_index(flat, other)))
+
+
+def _sum_entry(expr: Expr, index: Index) -> Expr:
+    inner, axes = expr.args[0], expr.label
+    kept = tuple([1 if axis in axes else n for axis, n in enumerate(inner.shape)])
+    across = tuple([n if axis in axes else 1 for axis, n in enumerate(inner.shape)])
+    start = _same_place(index, expr.shape, kept)
+
+    def term(k: int) -> Expr:
+        offset = np.unravel_index(k, across)
+        return _entry(inner, tuple([int(i + j) for i, j in zip(start, offset, strict=True)]))
+
+    return _series(math.prod(across), term)
+
+
+def _series(count: int, term: Callable[[int], Expr]) -> Expr:
+    if count > _MOST_TERMS:
+        return term(0) + term(1) + DOTS + term(count - 1)
+    return functools.reduce(operator.add, map(term, range(count))) if count else literal(0)

@@ -1,0 +1,177 @@
+"""A formula as a tree. Its leaves know their values, so numbers can be put in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from glassgrad.core.node import Shape
+from glassgrad.core.primitive import Array, shape_of
+
+
+class Expr:
+    """Two expressions are equal if they would be written the same.
+
+    `op` is a NumPy function's name, or one of the kinds made below. `label` is what else it takes
+    to write it down. `value` is a leaf's value, and `function` computes any other node.
+    """
+
+    __slots__ = (
+        "_hash",
+        "args",
+        "function",
+        "is_entrywise",
+        "label",
+        "length",
+        "op",
+        "shape",
+        "value",
+    )
+
+    def __init__(
+        self,
+        op: str,
+        args: Sequence[Expr] = (),
+        label: Hashable = None,
+        shape: Shape | None = None,
+        value: Array = None,
+        function: Callable[..., Array] | None = None,
+    ) -> None:
+        self.op, self.args, self.value, self.function = op, tuple(args), value, function
+        self.label: Any = label
+        #: Without a shape of its own it works entry by entry, and broadcasts.
+        self.is_entrywise = shape is None
+        self.shape: Shape = (
+            np.broadcast_shapes(*[x.shape for x in args]) if shape is None else shape
+        )
+        #: How many nodes it has when written out.
+        self.length: int = 1 + sum(x.length for x in args)
+        self._hash = hash((op, self.args, label))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Expr)
+            and self._hash == other._hash
+            and (self.op, self.label, self.args) == (other.op, other.label, other.args)
+        )
+
+    def with_args(self, args: Sequence[Expr]) -> Expr:
+        shape = None if self.is_entrywise else self.shape
+        return Expr(self.op, args, self.label, shape, self.value, self.function)
+
+    def __add__(self, other: Expr) -> Expr:
+        return Expr("add", (self, other))
+
+    def __sub__(self, other: Expr) -> Expr:
+        return Expr("subtract", (self, other))
+
+    def __mul__(self, other: Expr) -> Expr:
+        return Expr("multiply", (self, other))
+
+    def __truediv__(self, other: Expr) -> Expr:
+        return Expr("divide", (self, other))
+
+    def __pow__(self, other: Expr) -> Expr:
+        return Expr("power", (self, other))
+
+    def __neg__(self) -> Expr:
+        return Expr("negative", (self,))
+
+
+def name(text: str, value: Array = None) -> Expr:
+    return Expr("name", (), text, shape_of(value), value)
+
+
+def derivative(of: str, by: str, value: Array = None, via: str = "") -> Expr:
+    """∂of/∂by, or just the share of it that comes back `via` one use."""
+    return Expr("derivative", (), (of, by, via), shape_of(value), value)
+
+
+def literal(value: Array, keep_brackets: bool = False) -> Expr:
+    """A value written out. An array with one entry is written as that number."""
+    array = np.asarray(value)
+    if array.ndim and (array.size != 1 or keep_brackets):
+        return Expr("array", (), id(value), array.shape, value)
+    return Expr("number", (), array.item(), array.shape, value)
+
+
+def ones(shape: Shape) -> Expr:
+    return Expr("ones", (), shape, shape, np.broadcast_to(1.0, shape))
+
+
+def indicator(condition: Expr) -> Expr:
+    """1 where the condition holds, and 0 elsewhere."""
+    return Expr("indicator", (condition,), function=lambda x: np.where(x, 1.0, 0.0))
+
+
+def grouped(inner: Expr) -> Expr:
+    """Keeps a product of several factors together as one."""
+    return Expr("grouped", (inner,), function=lambda x: x)
+
+
+def chained(*factors: Expr) -> Expr:
+    """The chain rule's product, whatever kind of product the shapes call for."""
+    return Expr("chain", factors, shape=())
+
+
+def equals(*sides: Expr) -> Expr:
+    return Expr("equals", sides, shape=())
+
+
+def updated(variable: Expr) -> Expr:
+    return Expr("prefixed", (variable,), "new ")
+
+
+def change(variable: Expr) -> Expr:
+    return Expr("prefixed", (variable,), "Δ")
+
+
+def digits(text: str) -> Expr:
+    """A number that has already been rounded."""
+    return Expr("digits", (), text, ())
+
+
+def summed(inner: Expr, axes: tuple[int, ...], shape: Shape) -> Expr:
+    return Expr("sum", (inner,), axes, shape, function=lambda x: np.sum(x, axes).reshape(shape))
+
+
+ONE = literal(1)
+DOTS = Expr("dots", shape=())
+
+
+def evaluate(expr: Expr) -> Array:
+    if not expr.args or expr.op == "call":
+        return expr.value
+    function = expr.function or getattr(np, expr.op)
+    args = [evaluate(x) for x in expr.args]
+    with np.errstate(all="ignore"):
+        return (
+            function(np.multiply(args[0], 1.0), args[1]) if expr.op == "power" else function(*args)
+        )
+
+
+def substitute(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
+    if expr in replacements or not expr.args:
+        return replacements.get(expr, expr)
+    return expr.with_args([substitute(x, replacements) for x in expr.args])
+
+
+def with_numbers(expr: Expr, in_product: bool = False) -> Expr:
+    """The same formula with each symbol's value in its place."""
+    if expr.op in ("name", "derivative"):
+        return literal(expr.value, keep_brackets=in_product)
+    if expr.op == "indicator":
+        return literal(evaluate(expr))
+    keeps = expr.op in ("matmul", "outer") or (in_product and expr.op == "transpose")
+    return expr.with_args([with_numbers(x, keeps) for x in expr.args]) if expr.args else expr
+
+
+def walk(expr: Expr) -> Iterator[Expr]:
+    yield expr
+    for arg in expr.args:
+        yield from walk(arg)

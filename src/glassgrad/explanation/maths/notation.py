@@ -1,0 +1,228 @@
+"""Writes a formula down. This notation is plain text; LaTeX and HTML change only its pieces."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from glassgrad.explanation.maths import numbers
+from glassgrad.explanation.maths.expression import Expr
+from glassgrad.explanation.maths.reading import axis_option
+
+# How tightly each form binds.
+PHRASE, RELATION, SUM, SIGNED, PRODUCT, POWER, ATOM = range(7)
+
+SIGNS = {
+    "add": ("+", SUM),
+    "subtract": ("-", SUM),
+    "matmul": ("@", PRODUCT),
+    "outer": ("⊗", PRODUCT),
+    "less": ("<", RELATION),
+    "less_equal": ("≤", RELATION),
+    "greater": (">", RELATION),
+    "greater_equal": ("≥", RELATION),
+    "equal": ("=", RELATION),
+    "not_equal": ("≠", RELATION),
+}
+SHORT_NAMES = {"maximum": "max", "minimum": "min", "sigmoid": "σ", "logical_not": "not"}
+
+Written = tuple[str, int]
+
+
+class Notation:
+    #: Whether a fraction is built up, so that its parts need no brackets.
+    stacks = False
+
+    def write(self, expr: Expr) -> str:
+        return self._form(expr)[0]
+
+    # The pieces
+
+    def name(self, text: str) -> str:
+        return text
+
+    def word(self, text: str) -> str:
+        """A function's name, or anything else that is upright."""
+        return text
+
+    def number(self, text: str) -> str:
+        return text
+
+    def infix(self, left: str, sign: str, right: str) -> str:
+        return f"{left} {sign} {right}" if sign else f"{left} {right}"
+
+    def minus(self, inner: str) -> str:
+        return f"-{inner}"
+
+    def fenced(self, opening: str, inner: str, closing: str) -> str:
+        return opening + inner + closing
+
+    def listed(self, items: Sequence[str]) -> str:
+        return ", ".join(items)
+
+    def fraction(self, top: str, bottom: str) -> str:
+        return f"{top} / {bottom}"
+
+    def raised(self, base: str, exponent: str) -> str:
+        small = {"2": "²", "3": "³", "T": "ᵀ"}
+        return base + small.get(exponent, f"^{exponent}")
+
+    def derivative(self, of: str, by: str) -> str:
+        return f"∂{of}/∂{by}"
+
+    def via(self, whole: str, route: str) -> str:
+        return f"({whole} via {route})"
+
+    def matrix(self, rows: Sequence[Sequence[str]]) -> str:
+        lines = ["…" if row[0] == "⋮" else f"[{', '.join(row)}]" for row in rows]
+        return f"[{', '.join(lines)}]"
+
+    # The grammar
+
+    def _at(self, expr: Expr, level: int) -> str:
+        text, own = self._form(expr)
+        return text if own >= level else self.fenced("(", text, ")")
+
+    def _form(self, expr: Expr) -> Written:
+        op, args = expr.op, expr.args
+        if not args:
+            return self._leaf(expr)
+        if op in SIGNS:
+            sign, level = SIGNS[op]
+            right = PRODUCT if level == SUM else level + 1
+            # Mixed products are bracketed, since no convention ranks @ against ⊙.
+            mixed = level == PRODUCT and args[0].op != op
+            left = self._at(args[0], POWER if mixed else max(level, SUM))
+            return self.infix(left, sign, self._at(args[1], right)), level
+        if op in ("chain", "equals"):
+            sign, level = ("×", PRODUCT) if op == "chain" else ("=", PHRASE)
+            parts = [self._at(x, level) for x in args]
+            return functools.reduce(lambda left, right: self.infix(left, sign, right), parts), level
+        if op == "multiply":
+            return self._product(*args)
+        if op == "divide" and self.stacks:
+            return self.fraction(*map(self.write, args)), PRODUCT
+        if op == "divide":
+            left, level = self._factor(args[0])
+            return self.fraction(left, self._at(args[1], POWER)), level
+        if op == "prefixed":
+            return self.word(expr.label) + self.write(args[0]), POWER
+        if op == "negative":
+            return self.minus(self._at(args[0], PRODUCT)), SIGNED
+        if op in ("power", "square", "transpose"):
+            return self.raised(self._base(args[0]), self._exponent(expr)), POWER
+        if op == "grouped":
+            text, level = self._form(args[0])
+            return text, level if level > PRODUCT or args[0].op == "divide" else min(level, SUM)
+        if op == "index":
+            return self._base(args[0]) + self._subscript(expr.label, args[1:]), ATOM
+        if op in ("put_at", "added_at"):
+            return self._write_into(expr), PHRASE
+        if op in ("indicator", "absolute", "list"):
+            inner = self.listed([self.write(x) for x in args])
+            return self.fenced(
+                *(("|", inner, "|") if op == "absolute" else ("[", inner, "]"))
+            ), ATOM
+        return self._call(expr), ATOM
+
+    def _leaf(self, expr: Expr) -> Written:
+        if expr.op == "name":
+            return self.name(expr.label), ATOM
+        if expr.op == "derivative":
+            of, by, route = expr.label
+            whole = self.derivative(self.name(of), self.name(by))
+            return (self.via(whole, self.name(route)), ATOM) if route else (whole, POWER)
+        if expr.op == "number":
+            text = numbers.number(expr.label)
+            level = SIGNED if text[0] == "-" else PRODUCT if self.stacks and "e" in text else ATOM
+            return self.number(text), level
+        if expr.op == "digits":  # a number that is already text
+            return self.number(expr.label), ATOM
+        if expr.op == "array":
+            return self._array(np.asarray(expr.value)), ATOM
+        if expr.op == "ones":
+            shape = self.word(numbers.shape_text(expr.shape))
+            return self.word("ones") + self.fenced("(", shape, ")"), ATOM
+        return self.word("…" if expr.op == "dots" else expr.label), ATOM
+
+    def _factor(self, expr: Expr) -> Written:
+        """A first factor, which may keep its sign."""
+        text, level = self._form(expr)
+        if level < SIGNED or expr.op in ("matmul", "outer"):
+            return self.fenced("(", text, ")"), PRODUCT
+        return text, min(level, PRODUCT)
+
+    def _product(self, left: Expr, right: Expr) -> Written:
+        first, level = self._factor(left)
+        is_slashed = not self.stacks and "divide" in (right.op, *[x.op for x in right.args[:1]])
+        is_bracketed = is_slashed or right.op in ("matmul", "outer")
+        second = self._at(right, POWER if is_bracketed else PRODUCT)
+        if math.prod(left.shape) > 1 and math.prod(right.shape) > 1:
+            return self.infix(first, "⊙", second), level
+        head = right.args[0] if right.op == "power" else right
+        is_coefficient = left.op == "number" and not left.shape and abs(left.label) != 1
+        touches = (
+            is_coefficient and type(left.label) is int and head.op in ("name", "add", "subtract")
+        )
+        return self.infix(first, "" if touches else "×", second), level
+
+    def _base(self, expr: Expr) -> str:
+        return self._at(expr, ATOM)
+
+    def _exponent(self, expr: Expr) -> str:
+        if expr.op == "power":
+            return self.write(expr.args[1]) if self.stacks else self._at(expr.args[1], ATOM)
+        return self.number("2") if expr.op == "square" else self.word("T")
+
+    def _subscript(self, label: str, arrays: Sequence[Expr]) -> str:
+        inner = self.word(label) if label else self.listed([self.write(x) for x in arrays])
+        return self.fenced("[", inner, "]")
+
+    def _write_into(self, expr: Expr) -> str:
+        base, value, *arrays = expr.args
+        is_zero = base.op in ("multiply", "number") and (base.args or [base])[0].label == 0
+        into = self.word("zeros") if is_zero else self._at(base, POWER)
+        place = self._subscript(expr.label, arrays)
+        verb = "added at" if expr.op == "added_at" else "put at"
+        placed = self.infix(self._at(value, PRODUCT), verb, place)
+        return self.infix(into, "with", placed)
+
+    def _call(self, expr: Expr) -> str:
+        title, options = expr.op, expr.label or ()
+        if expr.op == "sum":
+            options = axis_option(expr.label, len(expr.args[0].shape))
+        elif expr.op == "call":
+            title, options = expr.label, ()
+        items = [*map(self.write, expr.args), *map(self.word, options)]
+        if len(items) > 8:
+            items[3:-1] = [self.word("…")]
+        return self.word(SHORT_NAMES.get(title, title)) + self.fenced("(", self.listed(items), ")")
+
+    def _array(self, array: np.ndarray) -> str:
+        shape, is_small = array.shape, numbers.is_small(array.shape)
+        if not array.size or (array.ndim > 2 and not is_small):
+            return self.word(f"({numbers.shape_text(shape)} array)")
+        if array.ndim > 2:
+            return self.fenced("[", self.listed([self._array(part) for part in array]), "]")
+        digits = numbers.digits_for(shape) if is_small else 3
+
+        def places(n: int, most: int) -> list[int | None]:
+            return list(range(n)) if is_small or n <= most + 1 else [*range(most - 1), None, n - 1]
+
+        def row(values: np.ndarray, most: int) -> list[str]:
+            return [
+                self.word("…") if at is None else self.number(numbers.number(values[at], digits))
+                for at in places(len(values), most)
+            ]
+
+        if array.ndim == 1:
+            return self.fenced("[", self.listed(row(array, 4)), "]")
+        gap = [self.word("⋮")] * len(places(shape[1], 3))
+        rows = places(shape[0], 3 if self.stacks else 2)
+        return self.matrix([gap if at is None else row(array[at], 3) for at in rows])
+
+
+text = Notation().write

@@ -1,0 +1,61 @@
+"""Numbers, shapes and large arrays as a reader wants to see them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from glassgrad.core.node import Shape
+from glassgrad.core.primitive import Array
+
+DIGITS = 6
+_MOST_COLUMNS, _MOST_ROWS, _MOST_ENTRIES = 6, 6, 16
+
+
+def number(value: float, digits: int = DIGITS) -> str:
+    if isinstance(value, (bool, np.bool_)):
+        return str(value)
+    if isinstance(value, (int, np.integer)) and abs(value) < 10**12:
+        return str(value)
+    mantissa, _, exponent = f"{float(value) + 0.0:.{digits}g}".partition("e")
+    return f"{mantissa}e{int(exponent)}" if exponent else mantissa.replace("nan", "NaN")
+
+
+def digits_for(shape: Shape) -> int:
+    return DIGITS if math.prod(shape) <= 3 else 5 if math.prod(shape) <= 6 else 4
+
+
+def shape_text(shape: Shape) -> str:
+    return "×".join(map(str, shape)) or "scalar"
+
+
+def is_small(shape: Shape) -> bool:
+    """Whether an array of this shape is written out in full."""
+    if len(shape) < 2:
+        return math.prod(shape) <= _MOST_COLUMNS
+    return math.prod(shape) <= _MOST_ENTRIES and shape[-2] <= _MOST_ROWS and shape[-1] <= 4
+
+
+def summary(value: Array) -> str:
+    array = np.asarray(value, float)
+    finite = array[np.isfinite(array)]
+    parts = []
+    if finite.size and finite.min() == finite.max():
+        parts.append(f"all {number(finite[0], 3)}")
+    elif finite.size:
+        parts.append(f"from {number(finite.min(), 3)} to {number(finite.max(), 3)}")
+    if finite.size < array.size:
+        parts.append(f"{array.size - finite.size:,} not finite")
+    return ", ".join(parts) or "empty"
+
+
+def largest(value: Array) -> tuple[int, ...]:
+    """The index of the entry furthest from zero."""
+    array = np.asarray(value, float)
+    return tuple(map(int, np.unravel_index(np.argmax(np.abs(array)), array.shape)))
+
+
+def count(n: int, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + ("es" if noun[-1] == "s" else "s")
+    return f"{n:,} {noun if n == 1 else plural}"

@@ -1,0 +1,125 @@
+"""Why backward? Runs both modes on the recorded graph, and counts the work that each does.
+
+Carrying a derivative along an edge of the graph, in either direction, costs one multiply-add for
+each entry of the edge's local Jacobian that is not zero by its very structure.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.autodiff.backward import backward
+from glassgrad.autodiff.forward import forward
+from glassgrad.core.errors import InputError
+from glassgrad.core.node import Node
+from glassgrad.explanation.document import Document
+from glassgrad.explanation.model import Work
+from glassgrad.explanation.narration.modes import tell_comparison
+from glassgrad.explanation.outputs import Part
+from glassgrad.explanation.record import listed
+from glassgrad.explanation.running import seeds_for
+from glassgrad.ops import masks
+from glassgrad.tracing import untraced
+
+#: Forward sweeps stop at about this many multiply-adds, which is a second or two.
+_BUDGET = 4_000_000_000
+#: Visiting a node takes about as long as this many.
+_VISIT = 30_000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Part):
+    """The multiply-adds that each mode takes to find the same gradient."""
+
+    #: How many scalars were differentiated. Forward mode needs a sweep for each.
+    parameters: int
+    forward: int
+    backward: int
+    #: The forward sweeps that ran. If that is not all of them, `forward` is scaled up from these.
+    sweeps: int
+    #: The largest gap between the two gradients, as a fraction of the largest entry.
+    difference: float
+    _work: Work
+
+    @property
+    def _document(self) -> Document:
+        return tell_comparison(self, self._work)
+
+    def _record(self) -> dict[str, Any]:
+        names = ("parameters", "forward", "backward", "sweeps", "difference")
+        return {"modes": {name: listed(getattr(self, name)) for name in names}}
+
+
+class _Counter:
+    def __init__(self) -> None:
+        self.total = 0
+
+    def crossed(self, node: Node, derivatives: Sequence[object]) -> None:
+        self.total += sum(_cost(node, at) for at, d in enumerate(derivatives) if d is not None)
+
+
+def compare(work: Work) -> Comparison:
+    recording, output = work.recording, work.output.node
+    total = sum(parameter.size for parameter in work.parameters)
+    if not total or not work.output.is_reached:
+        raise InputError(f"No derivative reaches {work.output.name}, so there is no work to count.")
+    back, forth = _Counter(), _Counter()
+    with untraced():
+        seeds = seeds_for(output, recording)
+        swept = backward(recording, seeds, watch=lambda node, _, sent: back.crossed(node, sent))
+        pairs = zip(swept, work.parameters, strict=True)
+        gradient = np.concatenate(
+            [np.ravel(masks.dense(g)) if g else np.zeros(x.size) for g, x in pairs]
+        )
+        affordable = _BUDGET // (
+            back.total + total + _VISIT * (len(recording.nodes) + len(seeds) + len(swept))
+        )
+        chosen = np.unique(
+            np.linspace(0, total - 1, min(total, max(affordable, 3))).round()
+        ).astype(int)
+        slopes = np.array(list(_forward_sweeps(work, chosen, forth)))
+    count = forth.total * total // len(chosen)
+    return Comparison(total, count, back.total, len(chosen), _gap(slopes, gradient, chosen), work)
+
+
+def _forward_sweeps(work: Work, chosen: np.ndarray, counter: _Counter) -> Iterator[float]:
+    """A dense sweep for each chosen scalar: its tangent is 1, and every other parameter's is 0."""
+    tangents = [np.zeros(x.shape, x.node.dtype) for x in work.parameters]
+    starts = np.cumsum([0, *[x.size for x in work.parameters]])
+    for scalar in chosen:
+        which = np.searchsorted(starts, scalar, "right") - 1
+        tangents[which].flat[scalar - starts[which]] = 1
+        (slope,) = forward(
+            work.recording,
+            [(tangent[()], None) for tangent in tangents],
+            [work.output.node],
+            watch=lambda node, given, _: counter.crossed(node, given),
+        )
+        yield float(np.asarray(masks.dense(slope)).item()) if slope else 0.0
+        tangents[which].flat[scalar - starts[which]] = 0
+
+
+def _gap(slopes: np.ndarray, gradient: np.ndarray, chosen: np.ndarray) -> float:
+    with np.errstate(all="ignore"):
+        return float(np.max(np.abs(slopes - gradient[chosen])) / (np.max(np.abs(gradient)) or 1))
+
+
+def _cost(node: Node, at: int) -> int:
+    op, size, given = node.op, math.prod(node.shape), math.prod(node.inputs[at].shape)
+    if op.needs(at, len(node.inputs)) is None:
+        return 0
+    if op is ops.matmul:
+        return size * node.inputs[0].shape[-1]
+    if isinstance(op, ops.Opaque):
+        return size * given  # nothing is known of its structure
+    if isinstance(op, ops.Read):
+        return size
+    if isinstance(op, ops.Write):
+        return given if at else 0  # the rest of the array is left where it is
+    return given if op is ops.concatenate else max(size, given)

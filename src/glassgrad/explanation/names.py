@@ -1,0 +1,143 @@
+"""Gives every variable a name: the user's own where there is one, and a short new one elsewhere.
+
+A name bound more than once is keyed `h#1`, `h#2`, and plain `h` is the last.
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.core.node import Node
+from glassgrad.core.primitive import Array
+from glassgrad.core.tree import is_leaf
+from glassgrad.explanation.model import Source, Step, Variable
+from glassgrad.explanation.program import Naming, Program
+from glassgrad.explanation.running import Run
+
+_LAST_KEY = re.compile(r"\['([^']+)'\]$")
+
+
+class Names:
+    def __init__(self, program: Program, run: Run) -> None:
+        #: What each key stands for.
+        self.keys: dict[str, Naming] = {}
+        #: The key that each named node is shown under.
+        self.shown: dict[Node, str] = {}
+        self._title = program.title
+        arguments = [
+            Naming(leaf.path, value, node)
+            for leaf, (node, value) in zip(run.leaves, run.inputs, strict=True)
+        ]
+        bound = [naming for naming in run.notes.names if is_leaf(naming.value) or naming.node]
+        keyed = _keyed(_scoped([*arguments, *_with_writes(arguments, bound, run)]))
+        for key, naming in keyed:
+            self.keys[key] = self.keys[naming.name] = naming
+        # `W, b = params` and `z1 = layer(x)` give better names than the ones already there.
+        paths = {leaf.path for leaf in run.leaves if leaf.path != leaf.argument}
+        for key, naming in sorted(keyed, key=lambda pair: (pair[1].name in paths, pair[1].depth)):
+            if naming.node is not None:
+                self.shown.setdefault(naming.node, key)
+        self._shorten([naming for naming in arguments if naming.name in paths])
+        self._arrays: dict[str, list[tuple[str, Array]]] = defaultdict(list)
+        for key, naming in keyed:
+            if naming.node is None and np.ndim(naming.value):
+                self._arrays[naming.name.rpartition(".")[2]].append((key, naming.value))
+        for name, array in program.surroundings.items():
+            if name not in self.keys:
+                self._arrays[name].append((name, array))
+
+    def _shorten(self, leaves: list[Naming]) -> None:
+        """params['W1'] is just W1, if nothing else is."""
+        shorts = [(_LAST_KEY.search(leaf.name), leaf) for leaf in leaves]
+        counts = Counter(match[1] for match, _ in shorts if match)
+        for match, leaf in shorts:
+            if match and counts[match[1]] == 1 and match[1] not in self.keys and leaf.node:
+                self.keys[match[1]] = leaf
+                if self.shown[leaf.node] == leaf.name:
+                    self.shown[leaf.node] = match[1]
+
+    def of_constant(self, value: Array, source: Source | None) -> str:
+        """The name of the one array on this line that has this value, or ""."""
+        words = set(re.findall(r"\w+", source.text)) if source else self._arrays
+        found = [
+            key
+            for word in words
+            for key, array in self._arrays.get(word, [])[:4]
+            if array.shape == value.shape and np.array_equal(array, value, equal_nan=True)
+        ]
+        return found[0] if len(found) == 1 else ""
+
+    def invent(self, steps: Sequence[Step], output: Variable, taken: Iterable[str]) -> None:
+        """Name the results that the user did not."""
+        used = {unicodedata.normalize("NFKC", name) for name in (*self.keys, *taken)}
+        if not output.name:
+            titles = [self._title] if self._title.isidentifier() else []
+            wishes = itertools.chain(titles, ["f", "L"], _numbered("output"))
+            output.name = next(name for name in wishes if name not in used)
+            used.add(output.name)
+        stems = {name.partition("#")[0].rstrip("0123456789_") for name in used}
+        letters = itertools.chain("tuvqrs", ("t" * n for n in itertools.count(2)))
+        fresh = _numbered(next(letter for letter in letters if letter not in stems))
+        for step in steps:
+            step.result.name = step.result.name or next(fresh)
+
+    def plain(self, named: Mapping[str, Variable]) -> dict[str, Array]:
+        return {key: naming.value for key, naming in self.keys.items() if key not in named}
+
+
+def _numbered(stem: str) -> Iterator[str]:
+    return (f"{stem}{n}" for n in itertools.count(1))
+
+
+def _with_writes(arguments: list[Naming], bound: list[Naming], run: Run) -> list[Naming]:
+    """`out[i] = v` binds nothing, but it does make a new version of `out`."""
+    writes = [node for node in run.nodes if isinstance(node.op, ops.Write)]
+    if not writes:
+        return bound
+    by_node = {naming.node: naming for naming in reversed([*arguments, *bound]) if naming.node}
+    added = []
+    for node in writes:
+        if node not in by_node and (before := by_node.get(node.inputs[0])):
+            by_node[node] = before._replace(node=node, value=node.value)
+            added.append(by_node[node])
+    position = {node: at for at, node in enumerate(run.nodes)}
+    times = itertools.accumulate((position.get(n.node, -1) if n.node else -1 for n in bound), max)
+    timed = [*zip(times, bound, strict=True), *[(position[n.node], n) for n in added if n.node]]
+    return [naming for _, naming in sorted(timed, key=lambda pair: pair[0])]
+
+
+def _scoped(namings: list[Naming]) -> list[Naming]:
+    """A helper's z is `layer.z`, if another function has a z too."""
+    scopes = defaultdict(set)
+    for naming in namings:
+        scopes[naming.name].add(naming.scope)
+    return [
+        naming._replace(name=f"{naming.scope}.{naming.name}")
+        if naming.scope and len(scopes[naming.name]) > 1
+        else naming
+        for naming in namings
+    ]
+
+
+def _keyed(namings: list[Naming]) -> list[tuple[str, Naming]]:
+    latest: dict[str, Naming] = {}
+    changes = []
+    for naming in namings:
+        before = latest.get(naming.name)
+        if before is None or naming.node is None or before.node is not naming.node:
+            changes.append(naming)
+        latest[naming.name] = naming
+    totals, seen = Counter(naming.name for naming in changes), Counter[str]()
+    keyed = []
+    for naming in changes:
+        seen[naming.name] += 1
+        repeats = totals[naming.name] > 1
+        keyed.append((f"{naming.name}#{seen[naming.name]}" if repeats else naming.name, naming))
+    return keyed

@@ -1,0 +1,200 @@
+"""The backward pass. Every step has one form: arriving × local, the numbers, the result."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from glassgrad.explanation.document import Block, Card, Heading, Line, Phrase, say
+from glassgrad.explanation.maths import expression as ex
+from glassgrad.explanation.maths import numbers
+from glassgrad.explanation.maths.expression import Expr
+from glassgrad.explanation.model import Fold, Source, Step, Variable, Work
+from glassgrad.explanation.narration.forward import is_product, sampled, statement
+from glassgrad.explanation.narration.remarks import Remarks
+from glassgrad.explanation.narration.working import (
+    abridged,
+    entry_by_entry,
+    equation,
+    numbers_in,
+    paragraph,
+    result_line,
+    sentences,
+    table,
+    value_cell,
+)
+from glassgrad.explanation.rules import Rule, agrees, gradient_symbol, rule_of, symbol, unbroadcast
+
+#: Of a step with more operands than this, or a sum with more terms, only some are written.
+_MOST_OPERANDS = 6
+
+
+def backward_pass(work: Work) -> Iterator[Block]:
+    yield Heading("Backward pass")
+    if not work.output.is_reached:
+        yield paragraph(
+            "No derivative leads from {} back to the inputs, so every gradient is 0.",
+            symbol(work.output),
+        )
+        return
+    example = next((x for x in work.parameters if x.name.isidentifier()), None)
+    yield sentences(
+        [
+            "A gate knows only its output and its local derivatives. It multiplies the gradient "
+            "that arrives by each local derivative, and passes the product back. So gradients "
+            "multiply along a path, and add where paths branch."
+        ],
+        say(
+            "In code, {} is often called {}.",
+            gradient_symbol(work.output, example),
+            f"d{example.name}",
+        )
+        if example
+        else [],
+    )
+    yield from _Teller(work).cards()
+
+
+class _Teller:
+    def __init__(self, work: Work) -> None:
+        self.work, self.remarks = work, Remarks(work)
+        self.gradient = functools.partial(gradient_symbol, work.output)
+        self.numbers = itertools.count(1)
+        #: How many steps send each variable a gradient.
+        self.senders = Counter(
+            step.operands[at] for step in work.steps if step.result.is_reached for at in step.varied
+        )
+
+    def cards(self) -> Iterator[Card]:
+        output, waiting = self.work.output, self.senders.copy()
+        start = [Line(ex.ONE, "the output changes one for one with itself")]
+        yield self.card(
+            ["the start"], [equation(self.gradient(output), start)], f"value:{output.name}"
+        )
+        for stop in reversed(self.work.stops):
+            steps = stop.steps if isinstance(stop, Fold) else [stop]
+            steps = [step for step in steps if step.result.is_reached and step.varied]
+            if not steps:
+                continue
+            if isinstance(stop, Fold):
+                title = [numbers.count(len(steps), "more step")]
+                yield self.card(title, list(self.fold(stop)), f"fold:{stop.number}")
+            else:
+                key = f"step:{stop.result.name}"
+                yield self.card([statement(stop)], list(self.step(stop)), key, stop.source)
+            receivers = [step.operands[at] for step in steps for at in step.varied]
+            waiting.subtract(receivers)
+            ready = [x for x in dict.fromkeys(receivers) if not waiting[x] and self.senders[x] > 1]
+            for variable in [x for x in ready if x.is_shown][: 2 * _MOST_OPERANDS]:
+                title = say("the paths from {} add up", symbol(variable))
+                yield self.card(title, list(self.branch(variable)), f"value:{variable.name}")
+
+    def card(
+        self, title: Phrase, blocks: list[Block], key: str, source: Source | None = None
+    ) -> Card:
+        return Card(f"Backward {next(self.numbers)}", title, source, blocks, key, True)
+
+    def share(self, step: Step, at: int) -> Expr:
+        """What one step sends: the whole gradient, unless the operand has other uses."""
+        operand = step.operands[at]
+        via = step.result.name if self.senders[operand] > 1 else ""
+        return ex.derivative(self.work.output.name, operand.name, step.sent[at], via)
+
+    def step(self, step: Step) -> Iterator[Block]:
+        for at in abridged(step.varied, _MOST_OPERANDS):
+            if at is None:
+                yield paragraph("The operands in between go the same way.")
+            else:
+                yield from self.operand(step, at)
+        yield from self.remarks.on_step(step)
+
+    def operand(self, step: Step, at: int) -> Iterator[Block]:
+        operand, left, arriving = (
+            step.operands[at],
+            self.share(step, at),
+            self.gradient(step.result),
+        )
+        rule = rule_of(step, at, arriving)
+        formula, is_exact = rule.formula, True
+        if formula is not None and not agrees(formula, step.sent[at], arriving.value):
+            is_exact = False
+            formula = None if np.all(np.isfinite(ex.evaluate(formula))) else formula
+        chain = ex.chained(arriving, ex.derivative(step.result.name, operand.name))
+        filled = numbers_in(formula) if formula and is_exact else None
+        evaluated = _with_local_evaluated(step, at, rule, arriving, formula is not None)
+        lines = [
+            Line(chain, "arriving gradient × local derivative"),
+            Line(formula, self.remarks.on_rule(step, at)) if formula else None,
+            Line(filled) if filled else None,
+            Line(evaluated) if evaluated and is_exact else None,
+            result_line(step.sent[at]),
+        ]
+        yield equation(left, lines)
+        if formula is None:
+            yield paragraph("The rule for {} is too long to write as one formula.", step.name)
+        elif not is_exact:
+            yield paragraph(
+                "Where a later gate is closed nothing passes, even if the slope here is not finite."
+            )
+        else:
+            yield from self.remarks.on_rows(formula)
+            yield from entry_by_entry(left, formula, is_wanted=is_product(step))
+        yield from self.remarks.on_operand(step, at, rule)
+        if self.senders[operand] == 1:
+            yield from self.remarks.on_sign(operand)
+
+    def branch(self, variable: Variable) -> Iterator[Block]:
+        shares = [self.share(step, at) for step, at in variable.branches[::-1] if step.is_shown]
+        if variable.folded is not None:
+            shares.append(ex.derivative(self.work.output.name, variable.name, variable.folded, "…"))
+        total = functools.reduce(
+            operator.add, [x or ex.DOTS for x in abridged(shares, _MOST_OPERANDS)]
+        )
+        yield sentences(
+            say(
+                "{} is used {} times, so its gradient is the sum of what each use sends back.",
+                symbol(variable),
+                f"{self.senders[variable]:,}",
+            ),
+            ["The last term is the total from the folded steps."]
+            if variable.folded is not None
+            else [],
+        )
+        filled = numbers_in(total)
+        lines = [Line(total), Line(filled) if filled else None, result_line(variable.gradient)]
+        yield equation(self.gradient(variable), lines)
+        yield from self.remarks.on_sign(variable)
+
+    def fold(self, fold: Fold) -> Iterator[Block]:
+        yield paragraph("The gradient goes back through the folded steps in just the same way.")
+        samples = [x for x in sampled(fold)[::-1] if x.gradient is not None]
+        ends = {step.operands[at]: None for step in fold.steps[::-1] for at in step.varied}
+        samples += [x for x in ends if x.is_shown and self.senders[x] == 1][:_MOST_OPERANDS]
+        if samples:
+            rows = [[self.gradient(x), value_cell(x.gradient)] for x in samples]
+            yield table(["Gradient", "Value"], rows)
+
+
+def _with_local_evaluated(
+    step: Step, at: int, rule: Rule, arriving: Expr, has_formula: bool
+) -> Expr | None:
+    """arriving × local with each as plain numbers, where the local derivative is small."""
+    operand, result = step.operands[at], step.result
+    if rule.local_value is not None:
+        if rule.local is not None and not rule.local.args:
+            return None
+        return numbers_in(unbroadcast(arriving * ex.literal(rule.local_value), operand.shape))
+    if has_formula:
+        return None
+    if result.size == 1:
+        return numbers_in(arriving * ex.literal(step.pull(1.0)[at]))
+    shape = (*result.shape, *operand.shape)
+    if len(result.shape) == len(operand.shape) == 1 and numbers.is_small(shape):
+        jacobian = np.array([step.pull(row)[at] for row in np.eye(result.size)])
+        return numbers_in(Expr("matmul", (arriving, ex.literal(jacobian)), shape=operand.shape))
+    return None

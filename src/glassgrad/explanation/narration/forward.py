@@ -1,0 +1,97 @@
+"""The forward pass, one card for each step."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.explanation.document import Block, Card, Heading, Line, say
+from glassgrad.explanation.maths import expression as ex
+from glassgrad.explanation.maths.expression import Expr
+from glassgrad.explanation.maths.numbers import count
+from glassgrad.explanation.model import Fold, Step, Variable, Work
+from glassgrad.explanation.narration.working import (
+    entry_by_entry,
+    equation,
+    listing,
+    numbers_in,
+    paragraph,
+    result_line,
+    sentences,
+    table,
+    value_cell,
+)
+from glassgrad.explanation.rules import computation, definition, symbol
+
+
+def forward_pass(work: Work) -> Iterator[Block]:
+    if not work.steps:
+        return
+    yield Heading("Forward pass")
+    results = [step.result for step in work.steps if step.is_shown]
+    invented = [symbol(x) for x in results if not x.is_named and x is not work.output]
+    versioned = next((x for x in results if "#" in x.name), None)
+    yield sentences(
+        ["Each step is one gate. It computes its output and keeps it for the way back."],
+        ["Nested expressions are split up, with ", *listing(invented), " for what had no name."]
+        if invented
+        else [],
+        say("A name that is assigned more than once is numbered, as in {}.", symbol(versioned))
+        if versioned
+        else [],
+    )
+    for number, stop in enumerate(work.stops, 1):
+        label = f"Forward {number}"
+        if isinstance(stop, Fold):
+            title = [count(len(stop.steps), "more step")]
+            yield Card(label, title, None, list(_fold(stop)), f"fold:{stop.number}", False)
+        else:
+            key = f"step:{stop.result.name}"
+            yield Card(label, [statement(stop)], stop.source, list(_step(stop)), key, False)
+
+
+def statement(step: Step) -> Expr:
+    return ex.equals(symbol(step.result), definition(step))
+
+
+def is_product(step: Step) -> bool:
+    return any(node.op is ops.matmul for node in step.nodes) and len(step.operands) == 2
+
+
+def _step(step: Step) -> Iterator[Block]:
+    result, formula = symbol(step.result), definition(step)
+    filled = numbers_in(formula)
+    lines = [Line(filled or formula), result_line(step.result.value)]
+    yield equation(result, lines)
+    if spelled := computation(step):
+        yield from entry_by_entry(result, spelled, is_wanted=is_product(step))
+    is_first = all(np.all(np.isfinite(x.value)) for x in step.operands)
+    if is_first and not np.all(np.isfinite(step.result.value)):
+        yield paragraph("This step is given finite numbers, and its result is not finite.")
+
+
+def _fold(fold: Fold) -> Iterator[Block]:
+    lines = sorted({step.source.lineno for step in fold.steps if step.source})
+    where = [
+        " They run line" + "s " if lines[1:] else " They run line ",
+        *listing([*map(str, lines)]),
+        ".",
+    ]
+    yield sentences(["These steps are folded away.", *(where if lines else [])])
+    if samples := sampled(fold):
+        yield table(["Name", "Value"], [[symbol(x), value_cell(x.value)] for x in samples])
+
+
+def sampled(fold: Fold) -> list[Variable]:
+    """A few evenly spaced versions of the last name that the folded steps assign."""
+    versions = defaultdict(list)
+    stem = ""
+    for step in fold.steps:
+        if step.result.is_named:
+            stem = step.result.name.partition("#")[0]
+            versions[stem].append(step.result)
+    chosen = versions[stem]
+    return [chosen[at] for at in sorted({k * (len(chosen) - 1) // 4 for k in range(5)}) if chosen]

@@ -1,0 +1,90 @@
+"""The comparison of the two modes, and the reason for it."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from glassgrad.explanation.document import Block, Document, say
+from glassgrad.explanation.maths import expression as ex
+from glassgrad.explanation.maths.numbers import count, number
+from glassgrad.explanation.model import Work
+from glassgrad.explanation.narration.working import paragraph, sentences, table
+from glassgrad.explanation.rules import gradient_symbol, symbol
+
+if TYPE_CHECKING:
+    from glassgrad.explanation.modes import Comparison
+
+
+def tell_comparison(comparison: Comparison, work: Work) -> Document:
+    parameters, forward, backward = comparison.parameters, comparison.forward, comparison.backward
+    rows = [
+        ["forward", f"{parameters:,}", f"{forward // parameters:,}", f"{forward:,}"],
+        ["backward", "1", f"{backward:,}", f"{backward:,}"],
+    ]
+    times = f"{forward / backward:,.1f}".removesuffix(".0") if backward else "1"
+    blocks: list[Block] = [
+        paragraph(
+            "Both modes were run on this graph, to find the gradient of {} with respect to {}.",
+            symbol(work.output),
+            count(parameters, "scalar parameter"),
+        ),
+        table(["Mode", "Sweeps", "Multiply-adds a sweep", "Multiply-adds in all"], rows),
+        sentences(
+            [_agreement(comparison.difference)],
+            [
+                "Here they cost the same."
+                if times == "1"
+                else f"Forward mode takes {times} times the work."
+            ],
+            [
+                f"Only {comparison.sweeps:,} of its sweeps were run, evenly spread over the "
+                "parameters, and the total is scaled up from those."
+            ]
+            if comparison.sweeps < parameters
+            else [],
+        ),
+        *_locality(work),
+        paragraph(
+            "Carrying derivatives forward takes one sweep for each parameter, and sends the same "
+            "downstream factors again and again. The number of sweeps and the length of each both "
+            "grow with the graph, so the cost is quadratic in its size."
+        ),
+        paragraph(
+            "Going backward, each node sums the messages from its consumers, and sends one message "
+            "along each input edge. Every edge is crossed once, so the cost is linear. Those "
+            "messages assign the credit for the error."
+        ),
+    ]
+    return Document("Why backward?", blocks)
+
+
+def _agreement(difference: float) -> str:
+    if not math.isfinite(difference):
+        return "The gradients cannot be compared, since not all their entries are finite."
+    if not difference:
+        return "They give the same gradient."
+    if difference < 1e-4:
+        return f"They give the same gradient, to within rounding ({number(difference, 1)})."
+    return f"Their gradients differ, by {number(difference, 2)} of the largest entry."
+
+
+def _locality(work: Work) -> Iterator[Block]:
+    """Most of a weight's gradient is local. This shows it for one that has a single use."""
+    single = [x for x in work.parameters if len(x.branches) == 1]
+    if not single:
+        return
+    path = [single[0]]
+    while len(path[-1].branches) == 1 and sum(x.is_named for x in path) < 3 and len(path) < 6:
+        path.append(path[-1].branches[0][0].result)
+    path = [x for x in path[:-1] if x.is_named] + path[-1:]
+    local = [ex.derivative(of.name, by.name) for of, by in itertools.pairwise(path[::-1])]
+    arriving = gradient_symbol(work.output, path[-1])
+    chain = ex.equals(gradient_symbol(work.output, path[0]), ex.chained(arriving, *local))
+    ending = ", and here there is no more of it" if path[-1] is work.output else ""
+    yield sentences(
+        say("Almost all of a parameter's gradient is local: {}.", chain),
+        say("Only {} needs the rest of the graph{}.", arriving, ending),
+    )

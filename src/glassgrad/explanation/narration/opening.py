@@ -1,0 +1,84 @@
+"""The opening: the forward values, and the route back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from glassgrad.explanation import symbolic
+from glassgrad.explanation.document import Block, Phrase, joined, say
+from glassgrad.explanation.maths import expression as ex
+from glassgrad.explanation.maths.expression import Expr
+from glassgrad.explanation.maths.notation import text
+from glassgrad.explanation.maths.numbers import shape_text
+from glassgrad.explanation.model import Variable, Work
+from glassgrad.explanation.narration.working import (
+    abridged,
+    listing,
+    sentences,
+    table,
+    value_cell,
+)
+from glassgrad.explanation.rules import definition, symbol
+
+_LONGEST_FORMULA = 36
+
+
+def opening(work: Work) -> Iterator[Block]:
+    output = symbol(work.output)
+    sought = listing([symbol(x) for x in work.parameters])
+    yield sentences(
+        say("At these values, {}.", ex.equals(output, ex.literal(work.output.value))),
+        ["We want its gradient with respect to ", *sought, "."] if work.parameters else [],
+    )
+    yield table(["Name", "Formula", "Value", "Shape"], list(_rows(work)))
+    if work.output.is_reached and work.output.step:
+        yield sentences(*_route(work))
+
+
+def _rows(work: Work) -> Iterator[list[str | Expr]]:
+    shown = [step for step in work.steps if step.is_shown]
+    constants = {x: None for step in shown for x in step.operands if x.is_constant and x.name}
+    formulas = symbolic.written_out(work, lambda variable: variable.is_named)
+    results = [s.result for s in shown if s.result.is_named or s.result is work.output]
+    for variable in [*abridged([*work.inputs, *constants]), *abridged(results)]:
+        if variable is None:
+            yield ["…", "", "", ""]
+            continue
+        formula: str | Expr = "constant" if variable.is_constant else "input"
+        if variable.step:
+            formula = formulas.get(symbol(variable)) or definition(variable.step)
+            if len(text(formula)) > _LONGEST_FORMULA:
+                source = variable.step.source
+                formula = f"see line {source.lineno}" if source else "see below"
+        yield [symbol(variable), formula, value_cell(variable.value), shape_text(variable.shape)]
+
+
+def _route(work: Work) -> Iterator[Phrase]:
+    """The longest way back through the user's names, and the parameters that leave it."""
+    results = [step.result for step in work.steps if step.result.is_reached]
+    is_bare = not any(x.is_named and x is not work.output for x in results)
+    #: For each result, the nearest variables behind it that are worth naming.
+    behind: dict[Variable, dict[Variable, None]] = {}
+    depths: dict[Variable, int] = {}
+    for result in results:
+        assert result.step
+        behind[result] = nearest = {}
+        for at in result.step.varied:
+            operand = result.step.operands[at]
+            is_stop = not operand.step or operand.is_named or (is_bare and operand.is_shown)
+            nearest.update({operand: None} if is_stop else behind.pop(operand, {}))
+        depths[result] = 1 + max((depths.get(x, 0) for x in nearest), default=0)
+    route = [work.output]
+    while onward := [x for x in behind[route[-1]] if x.step]:
+        route.append(max(onward, key=depths.__getitem__))
+    stops = [symbol(x) if x else "…" for x in abridged(route, 12)]
+    ends = [symbol(x) if x else "…" for x in abridged(list(behind[route[-1]]), 8)]
+    yield ["The route back is ", *joined(stops, " → "), " → ", *joined(ends), "."]
+    on_route, turnings = {*route, *behind[route[-1]]}, []
+    for stop in route[:-1]:
+        if aside := [x for x in behind[stop] if x not in on_route]:
+            turnings.append(
+                [symbol(stop), " also leads back to ", *listing([*map(symbol, aside)]), "."]
+            )
+            on_route.update(aside)
+    yield from turnings[:4]

@@ -1,0 +1,251 @@
+"""Confirms a gradient by moving one number a little, and following the change to the output."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+import re
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.autodiff.backward import backward
+from glassgrad.autodiff.recording import Recording
+from glassgrad.core.errors import InputError
+from glassgrad.core.node import Node
+from glassgrad.core.primitive import Array
+from glassgrad.explanation.assembly import value_at
+from glassgrad.explanation.document import Document
+from glassgrad.explanation.maths.entries import Index, subscript
+from glassgrad.explanation.maths.numbers import largest, shape_text
+from glassgrad.explanation.model import Variable, Work
+from glassgrad.explanation.narration.nudge import Column, tell_nudge
+from glassgrad.explanation.outputs import Part
+from glassgrad.explanation.program import Program
+from glassgrad.explanation.record import listed
+from glassgrad.explanation.running import Run, run, seeds_for
+from glassgrad.ops import masks
+from glassgrad.tracing import untraced, value_of
+
+_MOST_COLUMNS = 5
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Nudge(Part):
+    """A table that follows a nudge through every variable. Its figure is the slope triangle."""
+
+    step: float
+    #: The gradient that the backward pass found.
+    slope: float
+    #: The nudged entry, those it moves, and the output: before, and after one and two nudges.
+    columns: list[Column]
+    keeps_branches: bool
+    #: The output when the nudged entry has another value, and the seconds that it takes to find.
+    output_at: Callable[[float], float]
+    cost: float
+
+    @property
+    def label(self) -> str:
+        return self.columns[0].label
+
+    @property
+    def at(self) -> float:
+        return self.columns[0].values[0]
+
+    @property
+    def output(self) -> str:
+        return self.columns[-1].label
+
+    @property
+    def value(self) -> float:
+        return self.columns[-1].values[0]
+
+    @property
+    def ratios(self) -> list[float]:
+        """Rise over run, for one nudge and for two."""
+        runs, rises = self.columns[0].values, self.columns[-1].values
+        return [(rises[k] - rises[0]) / (runs[k] - runs[0]) for k in (1, 2)]
+
+    @property
+    def _document(self) -> Document:
+        return tell_nudge(self, lambda: self._figure("svg").decode())
+
+    def _record(self) -> dict[str, Any]:
+        record = {
+            "name": self.label,
+            "step": self.step,
+            "values": {label: listed(values) for label, values in self.columns},
+            "ratios": listed(self.ratios),
+            "gradient": listed(self.slope),
+        }
+        return {"nudges": [record]}
+
+    def _figure(self, form: str) -> bytes:
+        if form == "dot":
+            raise InputError("A nudge's figure is a plot. Save it as .svg, .png or .pdf.")
+        from glassgrad.explanation.plots import slope
+
+        return slope(self, form)
+
+
+def nudge(program: Program, start: Run, work: Work, name: str, index: Any, step: float) -> Nudge:
+    if isinstance(step, bool) or not isinstance(step, numbers.Real) or not 0 < abs(step) < math.inf:
+        raise InputError(f"step must be a small number other than 0, such as 1e-4, not {step!r}.")
+    name, index = _name_and_index(work, name, index)
+    variable = _movable(work, name)
+    replay = _Replay(work, variable)
+    gradient = np.asarray(replay.gradient() if variable.gradient is None else variable.gradient)
+    place = largest(gradient) if index is None else _place(name, variable, index)
+    at, step = float(np.asarray(variable.value)[place]), float(step)
+    label = name + (subscript(place) if variable.size > 1 else "")
+    if not abs(at + step - at) > 0:
+        raise InputError(f"A step of {step:g} does not change {label} = {at:g}. Use a larger step.")
+    rows = [replay(_with_entry(variable, place, at + k * step)) for k in range(3)]
+
+    def output_at(x: float) -> float:
+        moved = _with_entry(variable, place, x)
+        if variable in work.inputs:  # the code itself can be run again, whichever way it branches
+            return _run_again(program, start, work.inputs.index(variable), moved)
+        values = replay(moved)
+        return replay.output(values) if replay.keeps_branches(values) else math.nan
+
+    began = time.perf_counter()
+    output_at(at)
+    cost = time.perf_counter() - began
+    columns = [
+        Column(label, [at + k * step for k in range(3)]),
+        *_moved(work, variable, rows),
+        Column(work.output.name, [replay.output(row) for row in rows]),
+    ]
+    keeps = all(map(replay.keeps_branches, rows))
+    return Nudge(step, float(gradient[place]), columns, keeps, output_at, cost)
+
+
+def _name_and_index(work: Work, name: str, index: Any) -> tuple[str, Any]:
+    if not isinstance(name, str):
+        raise InputError('nudge takes the name of a variable, in quotes: nudge("b").')
+    match = re.fullmatch(r"(.+?)((?:\[\s*-?\d+\s*(?:,\s*-?\d+\s*)*\])+)", name)
+    if name in work.named or not match or index is not None:
+        return name, index
+    stem, brackets = match[1], re.findall(r"\[[^\]]*\]", match[2])
+    while stem not in work.named and brackets[1:]:  # as in params[0][1,2]
+        stem += brackets.pop(0)
+    stem, brackets = (stem, brackets) if stem in work.named else (match[1], [match[2]])
+    return stem, [int(digits) for digits in re.findall(r"-?\d+", "".join(brackets))]
+
+
+def _movable(work: Work, name: str) -> Variable:
+    if name in work.plain or work.find(name).is_constant:
+        raise InputError(f"{name} is a constant here. To nudge it, make it an argument.")
+    variable = work.find(name)
+    if np.asarray(variable.value).dtype.kind not in "fiu" or not variable.size:
+        raise InputError(f"{name} holds no number that can be nudged.")
+    return variable
+
+
+def _place(name: str, variable: Variable, index: Any) -> Index:
+    shape = variable.shape
+    try:
+        place = [operator.index(i) for i in (index if isinstance(index, Sequence) else [index])]
+        return tuple([range(n)[i] for i, n in zip(place, shape, strict=True)])
+    except (TypeError, ValueError, IndexError):
+        if not shape:
+            raise InputError(f"{name} is a single number, so it takes no index.") from None
+        first, last = subscript((0,) * len(shape)), subscript(tuple([n - 1 for n in shape]))
+        raise InputError(
+            f"{name} has no entry {index!r}. Its shape is {shape_text(shape)}, so its entries run "
+            f"from {name}{first} to {name}{last}."
+        ) from None
+
+
+def _with_entry(variable: Variable, place: Index, x: float) -> Array:
+    """In float64, since float32 would round most of a small nudge away."""
+    moved = np.array(variable.value, float)
+    moved[place] = x
+    return moved[()]
+
+
+def _run_again(program: Program, start: Run, position: int, value: Array) -> float:
+    leaves = list(start.leaves)
+    leaves[position] = leaves[position]._replace(value=value)
+    try:
+        with np.errstate(all="ignore"):
+            return float(np.asarray(run(program, leaves, [position], keep=False).value).item())
+    except (ArithmeticError, ValueError):  # outside the function's domain
+        return math.nan
+
+
+class _Replay:
+    """Runs again the recorded operations that depend on one variable."""
+
+    def __init__(self, work: Work, variable: Variable) -> None:
+        self.work, self.variable = work, variable
+        moved = {variable.node}
+        self.nodes: list[Node] = []
+        for node in work.nodes:
+            if not moved.isdisjoint(node.inputs):
+                moved.add(node)
+                self.nodes.append(node)
+        self.guards = [node for node in self.nodes if node.op is ops.guard]
+
+    def __call__(self, value: Array) -> dict[Node, Array]:
+        values = {self.variable.node: value}
+        with np.errstate(all="ignore"):
+            for node in self.nodes:
+                if node.op is not ops.guard:
+                    args = [values[x] if x in values else value_at(x) for x in node.inputs]
+                    values[node] = node.op(*args, **node.params)
+        return values
+
+    def output(self, values: dict[Node, Array]) -> float:
+        return float(np.asarray(values.get(self.work.output.node, self.work.output.value)).item())
+
+    def keeps_branches(self, values: dict[Node, Array]) -> bool:
+        return all(
+            np.array_equal(value_of(values[guard.inputs[0]]), guard.params["expected"])
+            for guard in self.guards
+        )
+
+    def gradient(self) -> Array:
+        """For a variable that the explanation did not differentiate."""
+        value = np.array(self.variable.value, float)
+        try:
+            with untraced(), Recording() as recording:
+                output = self(recording.input(value[()])).get(self.work.output.node)
+        except (TypeError, IndexError):
+            name = self.variable.name
+            raise InputError(
+                f"{name} is used as a count or an index, so it cannot be nudged."
+            ) from None
+        node = getattr(output, "node", None)
+        (found,) = backward(recording, seeds_for(node, recording) if node else [])
+        return np.zeros_like(value) if found is None else masks.dense(found)
+
+
+def _moved(work: Work, nudged: Variable, rows: list[dict[Node, Array]]) -> list[Column]:
+    """The variables between the nudge and the output. Of an array, the entry that moves most."""
+    between = [
+        step.result
+        for step in work.steps
+        if step.result.node in rows[0]
+        and step.result not in (nudged, work.output)
+        and step.result.node.dtype.kind == "f"
+        and step.result.size
+    ]
+    if len(between) > _MOST_COLUMNS:
+        between = [x for x in between if x.is_named] or between
+    if len(between) > _MOST_COLUMNS:
+        between = [*between[: _MOST_COLUMNS // 2], *between[-(_MOST_COLUMNS // 2) :]]
+    columns = []
+    for variable in between:
+        values = [np.asarray(row[variable.node], float) for row in rows]
+        with np.errstate(all="ignore"):
+            place = largest(np.nan_to_num(values[1] - values[0]))
+        label = variable.name + (subscript(place) if variable.size > 1 else "")
+        columns.append(Column(label, [float(value[place]) for value in values]))
+    return columns

@@ -1,0 +1,106 @@
+"""A document as plain text."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len
+
+from glassgrad.explanation.document import (
+    Block,
+    Card,
+    Document,
+    Equation,
+    Heading,
+    Paragraph,
+    Phrase,
+    Table,
+    Walk,
+)
+from glassgrad.explanation.maths.notation import text
+
+WIDTH = 100
+_INDENT = "    "
+#: Notes line up at this column where the formulas leave room.
+_NOTES = 48
+#: Stands for a space inside a formula while lines are broken.
+_GLUE = "\0"
+
+
+def write(document: Document) -> str:
+    chunks = [_underlined(document.title, "="), *_blocks(document.blocks, WIDTH)]
+    return "\n\n".join(chunks) + "\n"
+
+
+def plain(phrase: Phrase) -> str:
+    return "".join(part if isinstance(part, str) else text(part) for part in phrase)
+
+
+def _blocks(blocks: Sequence[Block], width: int) -> Iterator[str]:
+    for block in blocks:
+        match block:
+            case Heading():
+                yield _underlined(block.text, "-")
+            case Paragraph():
+                yield _paragraph(block.phrase, width)
+            case Equation():
+                yield "\n".join(_equation(block, width))
+            case Table():
+                yield _table(block)
+            case Walk():
+                yield from _blocks(block.blocks, width)
+            case Card():
+                yield _card(block, width)
+
+
+def _underlined(title: str, mark: str) -> str:
+    return f"{title}\n{mark * cell_len(title)}"
+
+
+def _card(card: Card, width: int) -> str:
+    head = f"{card.label}: {plain(card.title)}"
+    if card.source:
+        place = f"line {card.source.lineno}: {card.source.text}"
+        if card.source.text.replace(" ", "") == plain(card.title).replace(" ", ""):
+            place = f"line {card.source.lineno}"
+        column = _NOTES + len(_INDENT)
+        fits = max(cell_len(head) + 3, column) + cell_len(place) <= width
+        head = _padded(head + "   ", column) + place if fits else f"{head}\n{_INDENT}{place}"
+    body = "\n\n".join(_blocks(card.blocks, width - len(_INDENT)))
+    return f"{head}\n{textwrap.indent(body, _INDENT)}"
+
+
+def _paragraph(phrase: Phrase, width: int) -> str:
+    parts = [part if isinstance(part, str) else _glued(text(part), width) for part in phrase]
+    filled = textwrap.fill("".join(parts), width, break_long_words=False, break_on_hyphens=False)
+    return filled.replace(_GLUE, " ")
+
+
+def _glued(formula: str, width: int) -> str:
+    return formula.replace(" ", _GLUE) if len(formula) < width else formula
+
+
+def _equation(equation: Equation, width: int) -> Iterator[str]:
+    left = text(equation.left)
+    for line in equation.lines:
+        blank = " " * cell_len(left)
+        rows = _paragraph([line.formula], width - len(blank) - 3).split("\n")
+        *first, last = [f"{left} = {rows[0]}", *[f"{blank}   {row}" for row in rows[1:]]]
+        yield from first
+        noted = _padded(last + "   ", _NOTES) + line.note
+        if cell_len(noted) > width and line.note:
+            noted = f"{last}\n{' ' * min(_NOTES, width - cell_len(line.note))}{line.note}"
+        yield noted.rstrip()
+        left = blank
+
+
+def _table(table: Table) -> str:
+    rows = [[plain(cell) for cell in row] for row in (table.header, *table.rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    return "\n".join("   ".join(map(_padded, row, widths)).rstrip() for row in rows)
+
+
+def _padded(cell: str, width: int) -> str:
+    return cell + " " * (width - cell_len(cell))

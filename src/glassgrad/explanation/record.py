@@ -1,0 +1,51 @@
+"""The work as plain numbers and lists, for JSON."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from glassgrad.core.primitive import Array
+from glassgrad.explanation.descent import Descent
+from glassgrad.explanation.maths.notation import text
+from glassgrad.explanation.model import Step, Work
+from glassgrad.explanation.rules import definition, gradient_symbol, rule_of
+
+
+def listed(value: Array) -> Any:
+    """JSON has no NaN or infinity, so those become null."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "fiub":
+        return array.astype(str).tolist()
+    finite = np.isfinite(array)
+    return (array if finite.all() else np.where(finite, array.astype(object), None)).tolist()  # type: ignore[call-overload]
+
+
+def of_work(work: Work, descent: Descent | None) -> dict[str, Any]:
+    named = work.named.items()
+    record = {
+        "output": work.output.name,
+        "values": {name: listed(x.value) for name, x in named},
+        "gradients": {name: listed(x.gradient) for name, x in named if x.gradient is not None},
+    }
+    if descent:
+        pairs = zip(work.parameters, descent.last, strict=True)
+        record["updated"] = {parameter.name: listed(value) for parameter, value in pairs}
+        record["losses"] = listed(descent.losses)
+    record["steps"] = [_of_step(work, step) for step in work.steps if step.is_shown]
+    return record
+
+
+def _of_step(work: Work, step: Step) -> dict[str, Any]:
+    arriving = gradient_symbol(work.output, step.result)
+    formulas = {at: rule_of(step, at, arriving).formula for at in step.varied}
+    return {
+        "name": step.result.name,
+        "formula": text(definition(step)),
+        "line": step.source.lineno if step.source else None,
+        "backward": [
+            {"to": step.operands[at].name, "rule": formula and text(formula)}
+            for at, formula in formulas.items()
+        ],
+    }

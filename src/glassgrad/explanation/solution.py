@@ -1,0 +1,143 @@
+"""`gg.explain`, and the object that it returns."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from glassgrad.core import tree
+from glassgrad.core.errors import InputError
+from glassgrad.core.primitive import Array
+from glassgrad.explanation import record
+from glassgrad.explanation.assembly import assemble
+from glassgrad.explanation.descent import check_settings, descend
+from glassgrad.explanation.document import Document
+from glassgrad.explanation.model import Variable, suggestion
+from glassgrad.explanation.modes import Comparison, compare
+from glassgrad.explanation.narration import narrate
+from glassgrad.explanation.nudging import Nudge, nudge
+from glassgrad.explanation.outputs import Part
+from glassgrad.explanation.program import Program, from_function
+from glassgrad.explanation.running import first_run
+
+if TYPE_CHECKING:
+    from glassgrad.debug.report import Report
+
+Wrt = str | Iterable[str] | None
+
+
+def explain(
+    f: Callable[..., Any], *args: Any, wrt: Wrt = None, lr: float | None = None, steps: int = 1
+) -> Explanation:
+    """Work through `f(*args)` and its gradient step by step, in f's own variable names.
+
+    `wrt` names the arguments to differentiate; by default that is all of them. With `lr` they are
+    then updated by gradient descent, `steps` times. The caller's arrays never change.
+    """
+    if not callable(f):
+        raise TypeError(
+            f"gg.explain needs a function, not {type(f).__name__}. "
+            "Write gg.explain(f, x), not gg.explain(f(x))."
+        )
+    return explain_program(from_function(f, args), wrt=wrt, lr=lr, steps=steps)
+
+
+def explain_program(
+    program: Program, wrt: Wrt = None, lr: float | None = None, steps: int = 1
+) -> Explanation:
+    names = _names(wrt)
+    check_settings(names is not None, lr, steps)
+    return Explanation(program, names, lr, steps)
+
+
+def _names(wrt: Wrt) -> list[str] | None:
+    if wrt is None:
+        return None
+    if isinstance(wrt, str):
+        wrt = re.findall(r"(?:[^,\s\[]|\[[^\]]*\])+", wrt)
+    names = list(wrt) if isinstance(wrt, Iterable) else []
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InputError(f'wrt takes the names of arguments, such as ["W", "b"], not {wrt!r}.')
+    return names
+
+
+class Explanation(Part):
+    """A worked solution. Print it, save it, or look its numbers up by name."""
+
+    def __init__(
+        self, program: Program, wrt: Sequence[str] | None, lr: float | None, steps: int
+    ) -> None:
+        self._program, self._run = program, first_run(program, wrt)
+        self._work = work = assemble(program, self._run)
+        self._descent = None if lr is None else descend(program, self._run, work, float(lr), steps)
+
+    @functools.cached_property
+    def values(self) -> dict[str, Any]:
+        """Each variable's value. A name bound more than once is also there as `h#1`, `h#2`."""
+        plain = {name: _owned(value) for name, value in self._work.plain.items()}
+        return _ByName({**self._by_name(lambda variable: variable.value), **plain}, "value")
+
+    @functools.cached_property
+    def gradients(self) -> dict[str, Any]:
+        """The output's gradient for each variable that depends on what was differentiated."""
+        return _ByName(self._by_name(lambda variable: variable.gradient), "gradient")
+
+    def nudge(
+        self, name: str, index: int | Sequence[int] | None = None, step: float = 1e-4
+    ) -> Nudge:
+        """Confirm a gradient by moving one variable a little, and following the change.
+
+        For an array, `index` picks the entry. By default it is the one with the largest gradient.
+        """
+        return nudge(self._program, self._run, self._work, name, index, step)
+
+    def compare_modes(self) -> Comparison:
+        """Find the gradient by forward mode and by backward mode, and count the work of each."""
+        return compare(self._work)
+
+    def check(self, answers: Mapping[str, Any]) -> Report:
+        """Mark gradients that were worked out by hand, given by variable name."""
+        from glassgrad.explanation.marking import mark
+
+        return mark(self._work, answers)
+
+    def _by_name(self, part: Callable[[Variable], Array | None]) -> dict[str, Any]:
+        found = {name: part(variable) for name, variable in self._work.named.items()}
+        table = {name: _owned(value) for name, value in found.items() if value is not None}
+        leaves = iter(self._work.inputs)
+        for name, argument in self._program.inputs.items():  # a tree is also there as a whole
+            given, structure = tree.flatten(argument)
+            parts = [part(next(leaves)) for _ in given]
+            if structure is not None and any(value is not None for value in parts):
+                whole = [None if value is None else _owned(value) for value in parts]
+                table.setdefault(name, tree.unflatten(structure, whole))
+        return table
+
+    @functools.cached_property
+    def _document(self) -> Document:
+        return narrate(self._work, self._descent, lambda: self._figure("svg").decode())
+
+    def _record(self) -> dict[str, Any]:
+        return record.of_work(self._work, self._descent)
+
+    def _figure(self, form: str) -> bytes:
+        from glassgrad.explanation.circuit import figure
+
+        return figure(self._work, form)
+
+
+def _owned(value: Array) -> Array:
+    return np.array(value)[()]
+
+
+class _ByName(dict[str, Any]):
+    def __init__(self, items: Mapping[str, Any], kind: str) -> None:
+        super().__init__(items)
+        self.kind = kind
+
+    def __missing__(self, name: str) -> Any:
+        raise KeyError(f"There is no {self.kind} for {name}. {suggestion(str(name), self)}")

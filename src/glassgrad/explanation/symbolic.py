@@ -1,0 +1,71 @@
+"""Gradients as formulas that span several steps, by chaining the steps' own rules."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+
+from glassgrad.explanation.maths import algebra
+from glassgrad.explanation.maths import expression as ex
+from glassgrad.explanation.maths.expression import Expr
+from glassgrad.explanation.model import Variable, Work
+from glassgrad.explanation.rules import agrees, definition, gradient_symbol, rule_of, symbol
+
+#: A result with more nodes than this says less than its steps did.
+_LONGEST = 40
+_LONGEST_UNTIDY = 400
+
+
+def written_out(work: Work, keeps: Callable[[Variable], bool]) -> dict[Expr, Expr]:
+    """The formula for each result, in terms of the inputs and of the variables that it `keeps`."""
+    formulas: dict[Expr, Expr] = {}
+    replaced: dict[Expr, Expr] = {}
+    for step in work.steps:
+        if (
+            step.is_shown
+            and (whole := ex.substitute(definition(step), replaced)).length <= _LONGEST
+        ):
+            formulas[symbol(step.result)] = whole
+            if not keeps(step.result):
+                replaced[symbol(step.result)] = whole
+    return formulas
+
+
+def in_own_names(work: Work) -> dict[Variable, Expr]:
+    """Each named variable's gradient, from those of the named variables that use it."""
+    return _gradients(work, lambda variable: variable.is_named)
+
+
+def in_inputs(work: Work) -> dict[Variable, Expr]:
+    """Each gradient in terms of the inputs alone."""
+    return _gradients(work, lambda variable: False)
+
+
+def _gradients(work: Work, keeps: Callable[[Variable], bool]) -> dict[Variable, Expr]:
+    results = [step.result for step in work.steps if step.is_shown]
+    formulas = written_out(work, keeps)
+    replaced = {
+        key: formulas[key] for x in results if not keeps(x) and (key := symbol(x)) in formulas
+    }
+    found = {work.output: ex.ONE}
+
+    def share(result: Variable, position: int) -> Expr | None:
+        is_kept = keeps(result) and result is not work.output
+        arriving = gradient_symbol(work.output, result) if is_kept else found.get(result)
+        if arriving is None or result.step is None or not result.is_shown:
+            return None
+        return rule_of(result.step, position, arriving).formula
+
+    for variable in [*reversed(results), *work.parameters]:
+        if not 0 < len(variable.branches) <= _LONGEST:
+            continue
+        shares = [share(step.result, position) for step, position in variable.branches]
+        if None in shares:
+            continue
+        total = ex.substitute(functools.reduce(operator.add, filter(None, shares)), replaced)
+        if total.length <= _LONGEST_UNTIDY:
+            total = algebra.keeping_shape(algebra.tidy(total), ex.ones(variable.shape))
+            if total.length <= _LONGEST and agrees(total, variable.gradient):
+                found[variable] = total
+    return found
