@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from collections import deque
 from collections.abc import Iterator
-from types import ModuleType
+from types import FunctionType, MemberDescriptorType, MethodDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ from glassgrad.tracing.views import View
 
 _BUILT_IN = frozenset({list, tuple, dict, str, range, deque, zip, enumerate})
 _NO_USER_CODE = _BUILT_IN | TRACERS | {np.ndarray, np.float64, ModuleType, type}
+_PLAIN_MEMBERS = {FunctionType, MemberDescriptorType, MethodDescriptorType, float, int}
 _NUMBERS = frozenset({float, int, np.float64})
 
 
@@ -47,8 +48,9 @@ def attributes(owner: Any, name: str) -> Any:
     if kind in _NO_USER_CODE:
         return owner
     member = class_member(kind, name)
-    is_private = name.startswith("__")  # only the stand-in learns how Python spells it
-    return _Attributes(owner) if is_private or hasattr(member, "__get__") else owner
+    if member is None:  # only the stand-in learns how Python spells a private name
+        return _Attributes(owner) if name.startswith("__") else owner
+    return owner if type(member) in _PLAIN_MEMBERS else _Attributes(owner)
 
 
 def get_attribute(owner: Any, name: str) -> Any:

@@ -36,6 +36,7 @@ from glassgrad.tracing import (
 Call = Callable[..., Any]
 
 _DISPATCHER = type(np.sum)
+_READY = TRACERS | {float, int}
 # Each of these draws by scaling a standard draw, so the result is differentiable in its arguments.
 _SCALED_DRAWS = {
     "normal": lambda draw, loc=0.0, scale=1.0, size=None: _scaled(draw, loc, scale, size),
@@ -73,11 +74,12 @@ def _opaque(g: Call, args: Any, kwargs: Any) -> Any:
 
 
 def ufunc_call(ufunc: np.ufunc) -> Call:
-    op = ops.UFUNCS.get(ufunc)
+    op, inputs = ops.UFUNCS.get(ufunc), ufunc.nin
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if op and len(args) == 1 == ufunc.nin and not kwargs:
-            if type(x := args[0]) in TRACERS and x.tape:
+        if op and not kwargs and len(args) == inputs:
+            first = args[0]
+            if type(first) in TRACERS and first.tape and type(args[-1]) in _READY:
                 return apply(op, args)
         return _by_protocol(ufunc, args, kwargs, writes=len(args) > ufunc.nin)
 
@@ -105,7 +107,7 @@ def _stacked(x: Any) -> Any:
 
 def numpy_call(g: Call) -> Call:
     def call(*args: Any, **kwargs: Any) -> Any:
-        if not (any_tracer(args) or (kwargs and any_tracer(kwargs))):
+        if not (args and type(args[0]) in TRACERS) and not any_tracer((*args, *kwargs.values())):
             return each_fresh(g(*args, **kwargs))
         if _is_registered(g):
             return protocols.call_function(g, args, kwargs)

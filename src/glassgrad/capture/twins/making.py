@@ -11,7 +11,7 @@ from glassgrad.capture.twins.rewrite import PLACEHOLDER, rewrite
 from glassgrad.capture.twins.source import compile_like, find_source, nested_codes
 
 # Both go by id, since hashing a code object takes as long as a traced operation.
-_twin_codes: dict[int, CodeType | None] = {}
+twin_codes: dict[int, CodeType | None] = {}  # None for code that runs as it is
 _is_twin: dict[int, bool] = {}
 
 
@@ -19,15 +19,20 @@ def twin_of(function: FunctionType) -> FunctionType:
     """The twin, which shares the real globals and cells; or the function, if it has none."""
     code = function.__code__
     try:
-        twin_code = _twin_codes[id(code)]
+        twin_code = twin_codes[id(code)]
     except KeyError:
-        twin_code = _remember(_twin_codes, code, _twin_code(code, function.__globals__))
+        twin_code = _remember(twin_codes, code, _twin_code(code, function.__globals__))
     if twin_code is None:
         return function
-    namespace, defaults, cells = function.__globals__, function.__defaults__, function.__closure__
-    twin = FunctionType(twin_code, namespace, function.__name__, defaults, cells)
-    twin.__kwdefaults__ = function.__kwdefaults__
+    defaults, cells = function.__defaults__, function.__closure__
+    twin = FunctionType(twin_code, function.__globals__, None, defaults, cells)
+    if function.__kwdefaults__:
+        twin.__kwdefaults__ = function.__kwdefaults__
     return twin
+
+
+def needs_no_twin(code: CodeType) -> None:
+    _remember(twin_codes, code, None)
 
 
 def is_twin(code: CodeType) -> bool:

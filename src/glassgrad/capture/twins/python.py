@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 import sys
@@ -86,8 +87,10 @@ def _getattr(x: Any, name: str, /, *default: Any) -> Any:
 
 @replaces(sum)
 def _sum(items: Any, /, start: Any = 0) -> Any:
-    items = list(each(items))
-    if items and not any_tracer(items) and users_method(type(items[0]), "__add__"):
+    rest = iter(each(items))  # Each term is added before the next is made, as in Python.
+    first = list(itertools.islice(rest, 1))
+    items = itertools.chain(first, rest)
+    if first and not any_tracer(first) and users_method(type(first[0]), "__add__"):
         return functools.reduce(OPERATORS["add"], items, start)
     return sum(items, start)
 

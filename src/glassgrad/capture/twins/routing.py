@@ -11,6 +11,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import sys
 from collections import deque
 from collections.abc import Callable
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
@@ -29,7 +30,7 @@ from glassgrad.capture.twins.authors import (
     package_of,
 )
 from glassgrad.capture.twins.handles import fresh, note_store
-from glassgrad.capture.twins.making import twin_of
+from glassgrad.capture.twins.making import needs_no_twin, twin_codes, twin_of
 from glassgrad.tracing import current_tape, value_of
 
 Call = Callable[..., Any]
@@ -52,7 +53,7 @@ def route(g: Any) -> Any:
         return found
     kind = type(g)
     if kind is FunctionType:
-        return twin_of(g) if is_users(g) else _library_function(g)
+        return twin_of(g) if id(g.__code__) in twin_codes or is_users(g) else _library_function(g)
     if kind is MethodType:
         return _method(g)
     if kind is BuiltinFunctionType:
@@ -94,9 +95,13 @@ def _standard(g: Any, module: str, name: str) -> Any:
 
 def _library_function(g: FunctionType) -> Any:
     """It may be a library's decorator around a function of the user's."""
+    if package_of(g) == "glassgrad":
+        needs_no_twin(g.__code__)
+        return g
     inner = g.__dict__.get("__wrapped__")
-    if inner is None or not _leads_to_user(inner) or package_of(g) == "glassgrad":
-        return _library(g)
+    if not _leads_to_user(inner):
+        is_permanent = g.__globals__.get(g.__name__) is g
+        return _always(g, _library(g)) if is_permanent else _library(g)
     if "dispatch" in g.__dict__ and "registry" in g.__dict__:  # functools.singledispatch
         choose = g.__dict__["dispatch"]
         return lambda x, *args, **kwargs: route(choose(type(value_of(x))))(x, *args, **kwargs)
@@ -120,7 +125,9 @@ def _holds(cell: CellType, value: Any) -> bool:
 
 def _method(g: MethodType) -> Any:
     function: Any = g.__func__
-    if is_users(function):
+    if type(function) is FunctionType and (
+        id(function.__code__) in twin_codes or is_users(function)
+    ):
         return MethodType(twin_of(function), g.__self__)
     if type(function) is not FunctionType and package_of(function) in ("numpy", "scipy"):
         return _library(g)
@@ -177,7 +184,8 @@ def _class(kind: type) -> Any:
         return functools.partial(_construct, kind)
     package = package_of(kind)
     if package == PYTHON or package in LIBRARIES:
-        return _library(kind)
+        is_permanent = getattr(sys.modules.get(kind.__module__), kind.__name__, None) is kind
+        return _always(kind, _library(kind)) if is_permanent else _library(kind)
     return kind
 
 
@@ -266,8 +274,6 @@ def _fill_table() -> None:
     makes_text = (np.array2string, np.array_str, np.array_repr, np.format_float_scientific)
     for g in (*asks_about_type, *makes_text, np.format_float_positional):
         _always(g, libraries.on_values(g))
-    for g in (np.array, np.float64, np.arange, np.full, range, len, zip, enumerate, list, tuple):
-        _always(g, _library(g))
 
 
 _fill_table()
