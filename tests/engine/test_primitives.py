@@ -1,5 +1,7 @@
 """Every primitive against finite differences: in both modes, to second order, and batched."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,6 +9,7 @@ from oracles import directional
 
 import glassgrad as gg
 from glassgrad import ops
+from glassgrad.autodiff.recording import Recording
 from glassgrad.core.primitive import REGISTRY
 
 ROWS = np.array([2, 0, 2, -1])
@@ -112,3 +115,25 @@ def test_every_real_ufunc_is_covered():
     ufuncs = {f for f in vars(np).values() if isinstance(f, np.ufunc)}
     real = {f for f in ufuncs if any(types.startswith("d") for types in f.types)}
     assert {f.__name__ for f in real - set(ops.UFUNCS) - set(FUNCTIONS)} == set()
+
+
+def test_the_shortcuts_record_what_the_general_path_does():
+    def f(x, data):
+        y = 2 * x[1:] - np.float32(3) / x[:-1] + np.maximum(data[1:], x[0]) ** 2
+        return np.sum(np.tanh(y) * (y > 0)) * (data @ x) + np.floor(-x[2]) * 0.5
+
+    def recorded(general):
+        with Recording() as recording:
+            x = recording.input(np.array([1.0, 2.0, 3.0]))
+            if general:  # a segment turns the shortcuts off; this one saves nothing of its own
+                recording.tape.segments.append(
+                    SimpleNamespace(note=lambda *_: 0, keep_values=False)
+                )
+            f(x, np.arange(3, dtype=np.float32))
+            return [
+                (n.op, n.shape, n.dtype, n.weak, n.active, n.location, repr(n.value))
+                for node in recording.tape.nodes
+                for n in (node, *node.inputs)
+            ]
+
+    assert recorded(general=False) == recorded(general=True)

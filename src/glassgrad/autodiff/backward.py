@@ -18,7 +18,7 @@ from glassgrad.autodiff.recording import Recording
 from glassgrad.core.node import Node
 from glassgrad.core.primitive import Masked
 from glassgrad.ops import masks
-from glassgrad.ops.indexing import Place, surviving_writes
+from glassgrad.ops.indexing import Place, Read, Write, surviving_writes
 
 
 class Patch(NamedTuple):
@@ -62,17 +62,23 @@ def backward(
             for node in reversed(recording.nodes):
                 arriving: Any = arrived.pop(node, None)
                 op, tape.origin = node.op, node
-                if type(op) is ops.Write and arriving is not None:
-                    sweep.through_write(node, op, arriving)
-                elif (arriving := whole(arriving)) is None:
+                if arriving and (type(arriving) is Buffer or arriving[1] is not None):
+                    arriving = arriving if type(op) is Write else whole(arriving)
+                if arriving is None:
                     pass  # the result does not depend on this node
-                elif type(op) is ops.Read:
+                elif type(op) is Write:
+                    sweep.through_write(node, op, arriving)
+                elif type(op) is Read:
                     sweep.through_read(node, op, arriving)
                 else:
                     sent = op.backward(node, arriving, fetch, wanted)
                     for position, source in enumerate(node.inputs):
-                        if (message := sent[position]) is not None:
+                        if (message := sent[position]) is None:
+                            continue
+                        if source in arrived:
                             send(source, message)
+                        else:
+                            arrived[source] = message
                     if watch:
                         watch(node, arriving, sent)
                 if frees:

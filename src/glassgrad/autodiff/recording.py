@@ -45,11 +45,12 @@ class Recording:
         return tracer
 
     def __exit__(self, *error: Any) -> None:
-        tape, bit, inputs = self.tape, self._bit, set(self.inputs)
-        since = tape.nodes[self._start :]
-        self.nodes = [node for node in since if node.active & bit and node not in inputs]
-        self.wanted = inputs.union(self.nodes)
-        if self.was_nested:
+        tape, bit = self.tape, self._bit
+        self.nodes = [node for node in tape.nodes[self._start :] if node.active & bit]
+        self.wanted = {*self.inputs, *self.nodes}
+        if self.was_nested:  # the inputs are operations on the tape too
+            inputs = set(self.inputs)
+            self.nodes = [node for node in self.nodes if node not in inputs]
             for node in self.wanted:
                 node.active ^= bit
         tape.differentiations -= 1

@@ -61,9 +61,12 @@ def forget(segment: Segment) -> None:
 
 
 def saved_value(node: Node) -> Array:
-    if type(node.value) is Forgotten:
-        node.value.restore()
     value = node.value
+    if type(value) is np.ndarray:
+        return value
+    if type(value) is Forgotten:
+        value.restore()
+        value = node.value
     value = value.value if type(value) is Tracer else value
     return node.dtype.type(value) if node.weak else value
 

@@ -23,7 +23,7 @@ def is_sole_holder(holder: Any) -> bool:
         type(holder.value) is np.ndarray
         and holder.value.base is None
         and holder.value.flags.writeable
-        and _references(holder) == _ALONE
+        and sys.getrefcount(holder.value) == _ALONE
     )
 
 

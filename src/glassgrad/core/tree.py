@@ -11,7 +11,8 @@ import numpy as np
 
 from glassgrad.core.primitive import Traced
 
-_NUMBER_TYPES = frozenset({float, int, complex})
+_LEAF_TYPES = frozenset({np.ndarray, float, int, complex})
+_LEAF_BASES = (Traced, np.ndarray, np.number)
 
 
 class Static(NamedTuple):
@@ -33,7 +34,7 @@ Structure = Branch | Static | None
 
 
 def is_leaf(value: Any) -> bool:
-    return type(value) in _NUMBER_TYPES or isinstance(value, (np.ndarray, Traced, np.number))
+    return type(value) in _LEAF_TYPES or isinstance(value, _LEAF_BASES)
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
@@ -42,10 +43,10 @@ def flatten(tree: Any) -> tuple[list[Any], Structure]:
 
 
 def _flatten(tree: Any, leaves: list[Any]) -> Structure:
-    if is_leaf(tree):
+    kind = type(tree)
+    if kind in _LEAF_TYPES or isinstance(tree, _LEAF_BASES):
         leaves.append(tree)
         return None
-    kind = type(tree)
     if kind is tuple or kind is list or (isinstance(tree, tuple) and hasattr(kind, "_fields")):
         return Branch(kind, None, tuple([_flatten(item, leaves) for item in tree]))
     if isinstance(tree, dict):
@@ -67,7 +68,7 @@ def _flatten(tree: Any, leaves: list[Any]) -> Structure:
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
-    return _build(structure, iter(leaves))
+    return next(iter(leaves)) if structure is None else _build(structure, iter(leaves))
 
 
 def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
@@ -110,6 +111,8 @@ def leaves_like(structure: Structure, tree: Any, what: str = "The tree") -> list
             f"{what} has the wrong structure: expected a {structure.type.__name__} with "
             f"{expected}, but got {_describe(tree)}."
         )
+    if not any(structure.children):
+        return items
     pairs = zip(structure.children, items, strict=True)
     return [leaf for child, item in pairs for leaf in leaves_like(child, item, what)]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from glassgrad.core.node import Node
-from glassgrad.core.primitive import RESULT, Array, Fetch, Masked, Primitive
+from glassgrad.core.primitive import RESULT, Array, Fetch, Masked, Primitive, Traced
 from glassgrad.ops import masks
 from glassgrad.ops.structure import align, broadcast_to, unbroadcast
 
@@ -36,16 +36,16 @@ class Rule:
         dtype = node.dtype
         args: list[Array] = []
         for position in self.positions:
-            if position == _ONE:
-                args.append(dtype.type(1))
-                continue
-            source = node if position == RESULT else node.inputs[position]
-            if source.weak and source.op.name == "constant":
-                args.append(dtype.type(source.value))
-            elif source.dtype is dtype or source.dtype.kind == "b":
-                args.append(fetch(source))
+            if position >= 0:
+                source = node.inputs[position]
+                if source.weak and source.op.name == "constant":
+                    args.append(dtype.type(source.value))
+                elif source.dtype is dtype or source.dtype.kind == "b":
+                    args.append(fetch(source))
+                else:
+                    args.append(cast_to(fetch(source), dtype))
             else:
-                args.append(cast_to(fetch(source), dtype))
+                args.append(fetch(node) if position == RESULT else dtype.type(1))
         return self.function(*args)
 
     __call__ = evaluate  # the sweeps use the name, which Python calls more quickly
@@ -60,6 +60,8 @@ class Partial:
         self.local = Rule(local) if callable(local) else local
         self.gate = Rule(gate) if gate else None
         rules = [rule for rule in (self.local, self.gate) if isinstance(rule, Rule)]
+        #: The derivative goes through unchanged, as it does in a sum.
+        self.is_one = local == 1 and gate is None
         self.needs = tuple({at for rule in rules for at in rule.positions} - {_ONE})
 
     def scale(self, node: Node, derivative: Masked, fetch: Fetch) -> Masked:
@@ -102,7 +104,7 @@ class Elementwise(Primitive):
             if source not in wanted or (partial := self.partials[len(sent)]) is None:
                 sent.append(None)
                 continue
-            gradient = partial.scale(node, arriving, fetch)
+            gradient = arriving if partial.is_one else partial.scale(node, arriving, fetch)
             if source.shape != node.shape:
                 gradient = unbroadcast(gradient, source.shape)
             if gradient[0].dtype is not source.dtype:
@@ -155,7 +157,9 @@ where = Elementwise(
 
 def cast_to(x: Array, dtype: np.dtype[Any]) -> Array:
     have = getattr(x, "dtype", None)
-    return x if have is dtype or (have is not None and have == dtype) else cast(x, dtype=dtype)
+    if have is dtype or (have is not None and have == dtype):
+        return x
+    return cast(x, dtype=dtype) if isinstance(x, Traced) else _cast(x, dtype)
 
 
 _PYTHON_NUMBERS = {"f": 0.0, "i": 0, "b": False}

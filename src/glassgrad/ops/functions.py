@@ -18,7 +18,8 @@ LN2, LN10 = math.log(2), math.log(10)
 
 def _sigmoid(x: Array) -> Array:
     small = np.exp(-np.abs(x))
-    return np.where(x < 0, small, 1) / (1 + small)
+    # The numerator is `small` below 0 and 1 above. NumPy's `where` is several times slower.
+    return np.maximum(small, x >= 0) / (1 + small)
 
 
 def _sech_squared(x: Array) -> Array:

@@ -50,11 +50,13 @@ class Indexing(Primitive):
     arrays: int  # how many inputs come before the indices
 
     def needs(self, position: int, count: int) -> Sequence[int] | None:
-        return range(self.arrays, count) if position < self.arrays else None
+        if position >= self.arrays:
+            return None
+        return range(self.arrays, count) if count > self.arrays else ()
 
     def place(self, node: Node, fetch: Fetch) -> Place:
         if "index" in node.params:
-            return box_place(node.params["index"])
+            return Place(slice_, update, (), {"index": node.params["index"]})
         return points_place([fetch(index) for index in node.inputs[self.arrays :]])
 
     def batch(self, node: Node, args: Sequence[Array], batched: Sequence[bool], size: int) -> Array:

@@ -59,10 +59,14 @@ matmul = MatrixProduct("matmul", np.matmul)
 
 def flipped(x: Array) -> Array:
     """Each matrix transposed."""
+    if type(x) is np.ndarray:
+        return x.mT
     return transpose(x, axes=(*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
 
 
 def _column(x: Array) -> Array:
+    if type(x) is np.ndarray:
+        return x[..., None] if x.ndim else x
     return reshape_to(x, (*x.shape, 1)) if x.ndim else x
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from glassgrad.core.node import Node, Shape
-from glassgrad.core.primitive import Array, Fetch, Masked, Primitive, shape_of
+from glassgrad.core.primitive import Array, Fetch, Masked, Primitive, Traced, shape_of
 from glassgrad.ops import masks
 
 Axes = tuple[int, ...]
@@ -209,12 +209,10 @@ def with_batch(x: Array, batched: bool, size: int) -> Array:
 
 def _fold(reduce: Callable[..., Array], x: Array, shape: Shape) -> Array:
     """Reduce over the axes along which an array of `shape` was broadcast."""
-    if not shape:
-        return reduce(x, axes=tuple(range(x.ndim)), keepdims=False)
     extra = x.ndim - len(shape)
+    if x.shape[extra:] == shape:
+        return reduce(x, axes=tuple(range(extra)), keepdims=False) if extra else x
     axes = [axis for axis, n in enumerate(x.shape) if axis < extra or n != shape[axis - extra]]
-    if not axes:
-        return x
     return reshape_to(reduce(x, axes=tuple(axes), keepdims=not extra), shape)
 
 
@@ -222,7 +220,7 @@ def unbroadcast(derivative: Masked, shape: Shape) -> Masked:
     """An input that was used in many places receives the sum of their gradients."""
     value, mask = derivative
     if mask is None:
-        return _fold(sum, value, shape), None
+        return _fold(sum if isinstance(value, Traced) else sum.compute, value, shape), None
     total = _fold(sum, masks.dense(derivative), shape)
     if value.size == 0:
         return total, None

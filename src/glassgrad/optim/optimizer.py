@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import numbers
 from collections.abc import Callable
@@ -57,17 +56,16 @@ class Optimizer:
         schedule, count = self.learning_rate, state.step + 1
         factors = self._factors(schedule(state.step) if callable(schedule) else schedule, count)
 
-        @functools.cache
-        def factors_in(dtype: np.dtype[Any]) -> list[Array]:
-            return [ops.cast_to(factor, dtype) for factor in factors]
-
-        def update(x: Array, gradient: Array, *moments: Array) -> tuple[Array, ...]:
-            if dtype_of(x).kind == "b":  # a mask is not learned
-                return x, *moments
-            dtype = float_dtype_of(x)
-            return self._update(factors_in(dtype), x, ops.cast_to(gradient, dtype), *moments)
-
-        rows = list(map(update, leaves, gradients, *moments))
+        cast: dict[np.dtype[Any], list[Array]] = {}
+        rows = []
+        for x, gradient, *averages in zip(leaves, gradients, *moments, strict=True):
+            if (dtype := dtype_of(x)).kind == "b":  # a mask is not learned
+                rows.append((x, *averages))
+                continue
+            dtype = dtype if dtype.kind == "f" else float_dtype_of(x)
+            if dtype not in cast:
+                cast[dtype] = [ops.cast_to(factor, dtype) for factor in factors]
+            rows.append(self._update(cast[dtype], x, ops.cast_to(gradient, dtype), *averages))
         new = [tree.unflatten(structure, [row[n] for row in rows]) for n in range(1 + len(moments))]
         return new[0], State(count, tuple(new[1:]))
 
@@ -106,6 +104,8 @@ def _matching(structure: tree.Structure, leaves: list[Array], other: Any, what: 
     """The leaves of `other`. One of another shape would broadcast, and so be wrong in silence."""
     found = tree.leaves_like(structure, other, what)
     for position, (x, y) in enumerate(zip(leaves, found, strict=True)):
+        if type(x) is type(y) is np.ndarray and x.shape == y.shape:
+            continue
         if not tree.is_leaf(y) or shape_of(x) != shape_of(y):
             has = f"has shape {shape_of(y)}" if tree.is_leaf(y) else f"is a {type(y).__name__}"
             raise ValueError(

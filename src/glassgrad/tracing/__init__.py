@@ -11,6 +11,7 @@ from glassgrad.tracing.tracer import (  # isort: skip
     traced,
     value_of,
 )
+from glassgrad.tracing import operators
 from glassgrad.tracing.conversions import concrete, python_number
 from glassgrad.tracing.operands import as_array, holds_tracer, operand, promoted
 from glassgrad.tracing.protocols import composite
@@ -20,5 +21,6 @@ from glassgrad.tracing.views import detached, reshaped, view
 __all__ = [
     "Segment", "Tape", "Tracer", "apply", "as_array", "composite", "concrete", "current_tape",
     "detached", "handle", "holds_tracer", "is_active", "is_traced", "node_of", "open_tape",
-    "operand", "promoted", "python_number", "reshaped", "traced", "untraced", "value_of", "view",
+    "operand", "operators", "promoted", "python_number", "reshaped", "traced", "untraced",
+    "value_of", "view",
 ]  # fmt: skip

@@ -12,8 +12,9 @@ from glassgrad.core.node import Shape
 from glassgrad.core.primitive import Array, dtype_of, shape_of
 from glassgrad.ops.indexing import ALL, Box, Place, box_place, points_place
 from glassgrad.tracing import conversions, operands, views
+from glassgrad.tracing.shortcuts import apply_to_one
 from glassgrad.tracing.tape import current_tape
-from glassgrad.tracing.tracer import Tracer, apply, is_traced, traced, value_of
+from glassgrad.tracing.tracer import Tracer, is_traced, traced, value_of
 
 _PLAIN_ENDS = {int, type(None)}
 
@@ -30,10 +31,11 @@ def read(x: Tracer, index: Any) -> Any:
         if not isinstance(x.value, np.ndarray):
             x = ops.reshape(x, shape=())
         elif box := _simple_box(x.value, index):
+            params = {"index": box}
             if len(box) == 1 and type(index) is int:
-                return apply(ops.slice_, (x,), {"index": box})
-            if is_traced(x):
-                return views.sliced(x, box)
+                return apply_to_one(ops.slice_, x, params)
+            if x.node is not None and x.tape.depth:
+                return views.sliced(x, params, apply_to_one(ops.slice_, x, params))
     x, index = _without_lone_truth(x, index)
     place, taken, shape, is_view = select(x.shape, index)
     if is_view:
@@ -70,11 +72,14 @@ def write(x: Tracer, index: Any, value: Any, add: bool = False) -> None:
 
 def _simple_box(array: np.ndarray, index: Any) -> Box | None:
     """A short cut through `select` for one plain integer or slice, as in the body of a loop."""
+    ndim = array.ndim
     if type(index) is slice:
-        simple = {type(index.start), type(index.stop), type(index.step)} <= _PLAIN_ENDS
-    else:
-        simple = type(index) is int and array.ndim > 0 and 0 <= index < len(array)
-    return (index,) + (ALL,) * (array.ndim - 1) if simple and array.ndim else None
+        start, stop, ends = type(index.start), type(index.stop), _PLAIN_ENDS
+        if not (ndim and start in ends and stop in ends and type(index.step) in ends):
+            return None
+    elif not (type(index) is int and ndim and 0 <= index < len(array)):
+        return None
+    return (index,) if ndim == 1 else (index,) + (ALL,) * (ndim - 1)
 
 
 def _without_lone_truth(x: Tracer, index: Any) -> tuple[Tracer, Any]:

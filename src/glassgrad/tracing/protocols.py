@@ -17,7 +17,7 @@ from glassgrad.core.node import Group
 from glassgrad.core.source import user_site
 from glassgrad.tracing import foreign, operands, views
 from glassgrad.tracing.tape import current_tape
-from glassgrad.tracing.tracer import Tracer, apply, is_active, is_traced, value_of
+from glassgrad.tracing.tracer import Tracer, apply, is_active, is_traced
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -60,15 +60,6 @@ def _call_elementwise(
         rest = result.dtype.type(0) if out is None else out
         result = np.where(where, result, rest)
     return result if out is None else views.store(out, result, ufunc.__name__)
-
-
-def call_matmul(a: Any, b: Any) -> Any:
-    """`a @ b`. Vectors and matrices that fit as they are go straight to the primitive."""
-    x, y = value_of(a), value_of(b)
-    alike = type(x) is type(y) is np.ndarray and x.dtype is y.dtype and x.dtype.kind == "f"
-    if alike and 0 < x.ndim <= 2 and 0 < y.ndim <= 2 and x.shape[-1] == len(y):
-        return apply(ops.matmul, (a, b))
-    return call_function(np.matmul, (a, b), {})
 
 
 def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -19,7 +19,7 @@ _copies: dict[int, dict[tuple[Any, ...], np.ndarray]] = {}
 
 def snapshot(array: np.ndarray) -> np.ndarray:
     """A read-only array with the contents that `array` has now."""
-    if array.nbytes <= _ALWAYS_COPY or array.itemsize > 8:
+    if array.nbytes <= _ALWAYS_COPY or array.itemsize > 8 or not array.dtype.isnative:
         return _frozen_copy(array)
     owner = owner_of(array)
     views = _copies.get(id(owner))
@@ -42,5 +42,5 @@ def same_bits(a: np.ndarray, b: np.ndarray) -> bool:
 
 def _frozen_copy(array: np.ndarray) -> np.ndarray:
     copy = np.array(array, None if array.dtype.isnative else array.dtype.newbyteorder("="))
-    copy.setflags(False)
+    copy.setflags(write=False)
     return copy

@@ -24,7 +24,7 @@ from glassgrad.tracing.snapshots import snapshot
 #: About 4 GB of tape. A loop that never ends is refused here, before memory runs out.
 MAX_OPERATIONS = 10_000_000
 
-_PYTHON_NUMBERS: dict[type, np.dtype[Any]] = {kind: np.dtype(kind) for kind in (float, int, bool)}
+PYTHON_NUMBERS: dict[type, np.dtype[Any]] = {kind: np.dtype(kind) for kind in (float, int, bool)}
 
 
 class Segment:
@@ -102,8 +102,8 @@ class Tape:
         out: Array,
     ) -> Node:
         """Note that `op` gave `out`, and save whichever values its derivative will read."""
-        origin = self.origin or user_site(3)
-        dtype = _PYTHON_NUMBERS.get(type(out))
+        origin = self.origin or user_site(2)
+        dtype = PYTHON_NUMBERS.get(type(out))
         if dtype is None:
             dtype = out.dtype
             node = Node(op, inputs, params, out.shape, dtype, origin)
@@ -127,7 +127,7 @@ class Tape:
             segment.note(node, values, out)
         self.nodes.append(node)
         if len(self.nodes) > self.limit:
-            self._refuse_length()
+            self.refuse_length()
         return node
 
     def input(self, value: Array) -> Node:
@@ -158,7 +158,7 @@ class Tape:
             self.record(ops.guard, (node,), {"expected": value}, (value,), np.True_)
 
     def may_overwrite(self, node: Node) -> bool:
-        return all(node in segment.nodes for segment in self.segments)
+        return not self.segments or all(node in segment.nodes for segment in self.segments)
 
     def refuse(self, error: TraceError) -> NoReturn:
         self.refusal = self.refusal or error
@@ -170,7 +170,7 @@ class Tape:
             node.op, node.inputs, node.params = ops.identity, (expansion,), NO_PARAMS
         return Graph(inputs, self.nodes, outputs)
 
-    def _refuse_length(self) -> NoReturn:
+    def refuse_length(self) -> NoReturn:
         self.refuse(
             trace_error(
                 f"The function ran more than {self.limit:,} operations, which is the limit.",
@@ -180,12 +180,12 @@ class Tape:
 
 
 def _source(op: Primitive, value: Array) -> Node:
-    dtype = _PYTHON_NUMBERS.get(type(value))
-    if dtype is None:
+    kind = type(value)
+    if kind not in PYTHON_NUMBERS:
         return Node(op, (), NO_PARAMS, value.shape, value.dtype)
-    if type(value) is int and not -(2**63) <= value < 2**63:
-        dtype = _PYTHON_NUMBERS[float]
-    return Node(op, (), NO_PARAMS, (), dtype, None, True)
+    if kind is int and value.bit_length() > 63 and value != -(2**63):
+        kind = float
+    return Node(op, (), NO_PARAMS, (), PYTHON_NUMBERS[kind], None, True)
 
 
 class _Thread(threading.local):

@@ -23,60 +23,6 @@ from glassgrad.core.ownership import is_sole_holder
 from glassgrad.core.primitive import Array, Primitive, Traced, dtype_of
 from glassgrad.tracing.tape import Tape, current_tape
 
-_READY = frozenset({float, int, np.float64, np.float32})
-
-
-def _binary(ufunc: np.ufunc, python: Callable[..., Any], reflected: bool = False) -> Any:
-    """An operator. Python's own is quicker than the ufunc, and keeps Python numbers weak."""
-    op = ops.UFUNCS[ufunc]
-    can_outgrow = ufunc in (np.multiply, np.power, np.left_shift)
-
-    def method(self: Tracer, other: Any) -> Any:
-        if type(other) not in _READY and not isinstance(other, Tracer):
-            other = operands.operator_operand(other)
-            if other is NotImplemented:
-                return other
-        args = (other, self) if reflected else (self, other)
-        result = apply(op, args, NO_PARAMS, python)
-        if can_outgrow and type(getattr(result, "value", None)) is int:
-            return conversions.bounded(ufunc, args, result)
-        return result
-
-    return method
-
-
-def _arithmetic(ufunc: np.ufunc, python: Callable[..., Any]) -> tuple[Any, Any, Any]:
-    """An operator in its plain, reflected and in-place forms."""
-    plain = _binary(ufunc, python)
-
-    def in_place(self: Tracer, other: Any) -> Any:
-        if type(self) is not Tracer and views.added_in_place(self, ufunc, other):
-            return self
-        result = plain(self, other)
-        if result is NotImplemented or not isinstance(self.value, np.ndarray):
-            return result
-        return views.store(self, result, ufunc.__name__)
-
-    return plain, _binary(ufunc, python, reflected=True), in_place
-
-
-def _as_numpy_would(ufunc: np.ufunc, python: Callable[..., Any]) -> tuple[Any, Any, Any]:
-    """An operator that on two Python numbers could raise, or turn complex, instead of give NaN."""
-
-    def compute(x: Any, y: Any) -> Any:
-        try:
-            out = python(x, y)
-        except (ZeroDivisionError, OverflowError):
-            return ufunc(x, y).item()
-        return ufunc(x, y).item() if type(out) is complex else out
-
-    return _arithmetic(ufunc, compute)
-
-
-def _unary(ufunc: np.ufunc, python: Callable[..., Any]) -> Any:
-    op = ops.UFUNCS[ufunc]
-    return lambda self: apply(op, (self,), NO_PARAMS, python)
-
 
 class Tracer(Traced):
     __slots__ = ("__weakref__", "node", "tape", "value", "writes")
@@ -95,6 +41,8 @@ class Tracer(Traced):
     def apply(self, op: Primitive, args: Sequence[Array], params: Params) -> Array:
         if type(op) is ops.Formula:
             return _apply_formula(op, args)
+        if len(args) == 1:
+            return shortcuts.apply_to_one(op, self, params)
         return apply(op, args, params)
 
     def overwrite(self, op: Any, args: Sequence[Array], params: Params) -> Array:
@@ -103,45 +51,21 @@ class Tracer(Traced):
             return apply(op, args, params)
         return apply(op, args, params, op.overwrite if base.tape.may_overwrite(base.node) else None)
 
-    __add__, __radd__, __iadd__ = _arithmetic(np.add, operator.add)
-    __sub__, __rsub__, __isub__ = _arithmetic(np.subtract, operator.sub)
-    __mul__, __rmul__, __imul__ = _arithmetic(np.multiply, operator.mul)
-    __truediv__, __rtruediv__, __itruediv__ = _as_numpy_would(np.divide, operator.truediv)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _as_numpy_would(np.floor_divide, operator.floordiv)
-    __mod__, __rmod__, __imod__ = _as_numpy_would(np.remainder, operator.mod)
-    __pow__, __rpow__, __ipow__ = _as_numpy_would(np.power, operator.pow)
-    __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and, operator.and_)
-    __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or, operator.or_)
-    __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor, operator.xor)
-    __lshift__, __rlshift__, __ilshift__ = _arithmetic(np.left_shift, operator.lshift)
-    __rshift__, __rrshift__, __irshift__ = _arithmetic(np.right_shift, operator.rshift)
-    __lt__, __le__ = _binary(np.less, operator.lt), _binary(np.less_equal, operator.le)
-    __gt__, __ge__ = _binary(np.greater, operator.gt), _binary(np.greater_equal, operator.ge)
-    __eq__, __ne__ = _binary(np.equal, operator.eq), _binary(np.not_equal, operator.ne)
-    __neg__, __pos__ = _unary(np.negative, operator.neg), _unary(np.positive, operator.pos)
-    __abs__, __invert__ = _unary(np.absolute, abs), _unary(np.invert, operator.invert)
+    if TYPE_CHECKING:  # `operators` adds these, the other operators and `__array_ufunc__`
+        __getitem__: Any
+        __setitem__: Any
+        __eq__: Any
+        __ne__: Any
+        __le__: Any
+        __ge__: Any
 
-    def __matmul__(self, other: Any) -> Any:
-        return protocols.call_matmul(self, other)
-
-    def __rmatmul__(self, other: Any) -> Any:
-        return protocols.call_matmul(other, self)
-
-    def __imatmul__(self, other: Any) -> Any:
-        return views.store(self, self @ other, "matmul")
-
-    def __divmod__(self, other: Any) -> Any:
+    def __divmod__(self: Any, other: Any) -> Any:
         return self // other, self % other
 
-    def __rdivmod__(self, other: Any) -> Any:
+    def __rdivmod__(self: Any, other: Any) -> Any:
         return other // self, other % self
 
     # NumPy's functions and the array's methods
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and method == "__call__" and not kwargs and ufunc in ops.UFUNCS:
-            return apply(ops.UFUNCS[ufunc], args)
-        return protocols.call_ufunc(ufunc, method, args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return protocols.call_function(function, list(map(operands.listed, args)), kwargs)
@@ -165,14 +89,6 @@ class Tracer(Traced):
     @property
     def dtype(self) -> np.dtype[Any]:
         return dtype_of(self.value)
-
-    # Indexing
-
-    def __getitem__(self, index: Any) -> Any:
-        return indexing.read(self, index)
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        indexing.write(self, index, value)
 
     def __len__(self) -> int:
         return len(self.value)
@@ -352,4 +268,4 @@ def value_of(value: Any) -> Any:
 
 
 # These need the class above, and it needs them only when its methods run.
-from glassgrad.tracing import conversions, indexing, operands, protocols, views  # noqa: E402
+from glassgrad.tracing import conversions, operands, protocols, shortcuts  # noqa: E402

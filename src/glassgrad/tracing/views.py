@@ -10,7 +10,8 @@ a new node, and a view that has gone stale replays its steps when it is next rea
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,8 @@ from glassgrad.tracing.tape import Tape, current_tape
 from glassgrad.tracing.tracer import Tracer, apply, is_traced, traced, value_of
 
 
-class Step(NamedTuple):
+@dataclass(slots=True)
+class Step:
     op: Primitive
     params: Params
     source: Shape  # of the array it applies to
@@ -114,7 +116,7 @@ def view(x: Array, op: Primitive, *indices: Array, read_only: bool = False, **pa
     step = Step(op, params, x.shape, indices)
     if op is ops.slice_ and steps and steps[-1].op is ops.slice_:
         *steps, last = steps  # type: ignore[assignment]
-        step = last._replace(params={"index": _within(last, params["index"])})
+        step = Step(op, {"index": _within(last, params["index"])}, last.source)
     for index in indices:
         if is_traced(index) and base.node is None:
             _rebind(base, traced(base, index.tape))
@@ -127,11 +129,10 @@ def view(x: Array, op: Primitive, *indices: Array, read_only: bool = False, **pa
     return result
 
 
-def sliced(x: Tracer, box: Box) -> View:
-    """`view` for its commonest case: slices of a traced array that is not itself a view."""
-    params = {"index": box}
+def sliced(x: Tracer, params: Params, part: Tracer) -> View:
+    """`view` for its commonest case: `part` was just sliced from an array that is not a view."""
     result = View(x, (Step(ops.slice_, params, x.value.shape),))
-    result._current, result.writes = apply(ops.slice_, (x,), params), x.writes
+    result._current, result.writes = part, x.writes
     return result
 
 
@@ -262,9 +263,10 @@ def added_in_place(x: Any, ufunc: np.ufunc, other: Any) -> bool:
     """Do `u[1:] += other` as one update of u, where that is the same as read, add and write."""
     if ufunc not in (np.add, np.subtract) or len(x.steps) > 1 or x.steps[0].op is not ops.slice_:
         return False
-    if x.read_only or x.is_stale or not is_traced(other) or other.dtype.kind != "f":
+    if x.read_only or x.is_stale or not is_traced(other):
         return False
-    if other.dtype != x.dtype or other.shape != x.shape:
+    ours, theirs = x.node, other.node
+    if theirs.dtype.kind != "f" or theirs.dtype != ours.dtype or theirs.shape != ours.shape:
         return False
     x._current = None
     put(x.base, box_place(x.steps[0].params["index"]), other if ufunc is np.add else -other, True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -46,6 +46,8 @@ def named_after(f: Callable[..., Any], transformation: str) -> Callable[[F], F]:
 
 def protected(argument: Any) -> Any:
     """An argument that is not differentiated, such that writes to its arrays stay in the trace."""
+    if type(argument) is np.ndarray and argument.dtype in _USUAL_FLOATS:
+        return Tracer(None, None, read_only(argument))
     if tree.is_leaf(argument):
         return _protected_leaf(argument)
     leaves, structure = tree.flatten(argument)
@@ -102,13 +104,15 @@ class Trace(NamedTuple):
     def inputs(self) -> list[Any]:
         return [leaf for argument in self.arguments for leaf in argument.leaves]
 
-    def per_argument(self, items: Sequence[Any]) -> tuple[Any, ...]:
+    def per_argument(self, items: Iterable[Any]) -> tuple[Any, ...]:
         """One item for each input, arranged as the arguments were."""
         remaining = iter(items)
         return tuple([tree.unflatten(argument.structure, remaining) for argument in self.arguments])
 
 
 def positions_of(argnums: Argnums, count: int) -> list[int]:
+    if type(argnums) is int and 0 <= argnums < count:
+        return [argnums]
     asked = list(argnums) if isinstance(argnums, Sequence) else [argnums]
     for position in asked:
         if not isinstance(position, (int, np.integer)):
@@ -132,42 +136,45 @@ def trace(
     has_aux: bool = False,
 ) -> Trace:
     """Call f, recording how its result depends on the arguments at `positions`."""
-    args, arguments, aux = list(args), [], None
+    recording, arguments, values, aux = Recording(), [], [], None
     for position in positions:
         leaves, structure = tree.flatten(args[position])
         if structure is not None:
             _check_differentiable(structure, position, bool(leaves))
         arguments.append(Argument(structure, leaves))
-    recording = Recording()
-    inputs = [[differentiable(leaf) for leaf in argument.leaves] for argument in arguments]
+        values.append(list(map(differentiable, leaves)))
     with recording:
-        given = {}
-        for position, argument, values in zip(positions, arguments, inputs, strict=True):
-            tracers = map(functools.partial(_input, recording), argument.leaves, values)
-            given[position] = tree.unflatten(argument.structure, tracers)
-        args = [given[at] if at in given else protected(arg) for at, arg in enumerate(args)]
-        result = call_traced(f, args, {name: protected(arg) for name, arg in kwargs.items()})
+        given = [None if at in positions else protected(arg) for at, arg in enumerate(args)]
+        for position, (structure, leaves), floats in zip(positions, arguments, values, strict=True):
+            tracers = map(functools.partial(_input, recording), leaves, floats)
+            given[position] = tree.unflatten(structure, tracers)
+        kwargs = kwargs and {name: protected(arg) for name, arg in kwargs.items()}
+        result = call_traced(f, given, kwargs)
         if has_aux:
             result, aux = _split_aux(result)
-        outputs, output_structure = tree.flatten(result)
+        leaves, output_structure = tree.flatten(result)
         if output_structure is not None:
             check_outputs(output_structure)
-        outputs = [operand(output) for output in outputs]
-        nodes = [node_of(x, recording.tape) if getattr(x, "node", None) else None for x in outputs]
-        outputs = [detached(output) for output in outputs]
-    output_nodes = [node if node in recording.wanted else None for node in nodes]
-    outputs = [exported(output) for output in outputs]
+        results = [_result(operand(leaf), recording) for leaf in leaves]
+    outputs = [exported(output) for output, _ in results]
+    output_nodes = [node if node in recording.wanted else None for _, node in results]
     if has_aux:
         aux = tree.map_leaves(lambda x: exported(x) if isinstance(x, Tracer) else x, aux)
     return Trace(recording, arguments, output_structure, outputs, output_nodes, aux)
 
 
 def _input(recording: Recording, leaf: Any, value: Array) -> Any:
+    is_as_given = value is leaf
     if isinstance(value, np.ndarray) and not recording.was_nested:
         value = np.array(value)  # the caller's array could change before a rule reads it
     tracer = recording.input(value)
     # A mask among the parameters stays a mask, and its gradient is zero.
-    return _protected_leaf(leaf) if dtype_of(leaf).kind == "b" else tracer
+    return tracer if is_as_given or dtype_of(leaf).kind != "b" else _protected_leaf(leaf)
+
+
+def _result(output: Array, recording: Recording) -> tuple[Array, Node | None]:
+    node = node_of(output, recording.tape) if getattr(output, "node", None) else None
+    return detached(output), node
 
 
 def _check_differentiable(structure: tree.Structure, position: int, has_leaves: bool) -> None:
@@ -226,7 +233,7 @@ def derivative_like(
         value = np.zeros(shape_of(model), float_dtype_of(model))
     else:
         value = masks.dense(derivative)
-    if not shape_of(model):
+    if not value.shape:
         is_array = isinstance(value_of(model), np.ndarray)
         return exported(ops.reshape(value, shape=()) if is_array else value[()])
     if taken is None or type(value) is not np.ndarray or id(value) in taken:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -32,11 +33,13 @@ def value_and_grad(
     With `has_aux` it returns `((value, extras), gradient)`.
     """
 
+    gives_tuple = isinstance(argnums, Sequence)
+
     @named_after(f, "value_and_grad")
     def value_and_gradient(*args: Any, **kwargs: Any) -> Any:
         call = trace(f, args, kwargs, positions_of(argnums, len(args)), has_aux)
         gradients = _gradients(call, unit_seed(call), last_use=True)
-        gradient = gradients if isinstance(argnums, Sequence) else gradients[0]
+        gradient = gradients if gives_tuple else gradients[0]
         return ((call.value, call.aux) if has_aux else call.value), gradient
 
     return value_and_gradient
@@ -83,8 +86,7 @@ def _gradients(
 ) -> tuple[Any, ...]:
     gradients = backward(call.recording, seeds, last_use=last_use)
     taken: set[int] | None = set() if last_use else None
-    pairs = zip(gradients, call.inputs, strict=True)
-    return call.per_argument([derivative_like(g, x, taken) for g, x in pairs])
+    return call.per_argument(map(derivative_like, gradients, call.inputs, itertools.repeat(taken)))
 
 
 def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
