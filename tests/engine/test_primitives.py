@@ -129,7 +129,7 @@ def test_the_shortcuts_record_what_the_general_path_does():
                 recording.tape.segments.append(
                     SimpleNamespace(note=lambda *_: 0, keep_values=False)
                 )
-            f(x, np.arange(3, dtype=np.float32))
+            f(x, np.arange(3.0))
             return [
                 (n.op, n.shape, n.dtype, n.weak, n.active, n.location, repr(n.value))
                 for node in recording.tape.nodes
