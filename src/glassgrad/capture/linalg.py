@@ -121,7 +121,7 @@ def symmetric_eigenpairs(a: Any, lower: bool, by: Any) -> EigResult:
 
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> EigResult:
-    return symmetric_eigenpairs(a, UPLO in "Ll", functools.partial(np.linalg.eigh, UPLO=UPLO))
+    return symmetric_eigenpairs(a, UPLO in "Ll", functools.partial(spectra.numpys_eigh, UPLO=UPLO))
 
 
 @implements(np.linalg.eigvalsh)

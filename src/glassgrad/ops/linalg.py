@@ -13,6 +13,7 @@ import numpy as np
 
 from glassgrad.core.node import Node
 from glassgrad.core.primitive import Array, Fetch, Masked
+from glassgrad.ops.elementwise import stop_gradient
 from glassgrad.ops.opaque import Opaque
 from glassgrad.ops.product import flipped
 from glassgrad.ops.structure import broadcast_to, move_axis, reshape_to
@@ -101,10 +102,17 @@ def _substitute_backward(g: Array, out: Array, a: Array, b: Array, lower: bool) 
     return np.where(triangle(a, lower), -to_b @ flipped(out), 0), to_b
 
 
-def _between(left: Array, x: Array, right: Array, lower: tuple[bool, bool]) -> Array:
-    """left⁻ᵀ x right⁻ᵀ, where `lower` says which triangle each of the two occupies."""
-    x = solve_triangular(flipped(left), x, lower=not lower[0])
-    return flipped(solve_triangular(right, flipped(x), lower=lower[1]))
+def between(lower: Array, x: Array, upper: Array) -> Array:
+    """lower⁻ᵀ x upper⁻ᵀ, for two triangular factors."""
+    x = solve_triangular(flipped(lower), x, lower=False)
+    return flipped(solve_triangular(_pivots_resolved(upper), flipped(x), lower=False))
+
+
+def _pivots_resolved(upper: Array) -> Array:
+    """A pivot that is only rounding error becomes NaN. Dividing by it would give finite nonsense."""
+    sizes = np.abs(stop_gradient(upper))
+    level = upper.shape[-1] * np.finfo(upper.dtype).eps * sizes.max(-2, keepdims=True, initial=0)
+    return upper * np.where(eye(upper) & (sizes <= 4 * level), np.nan, upper.dtype.type(1))
 
 
 solve = Solver("solve", np.linalg.solve, _solve_backward)
@@ -195,23 +203,14 @@ slogdet = Routine("slogdet", lambda a: np.stack(np.linalg.slogdet(a), -1), _slog
 def _cholesky_backward(g: Array, out: Array, a: Array) -> list[Array]:
     weights = triangle(a, lower=True).astype(a.dtype) - eye(a).astype(a.dtype) / 2
     inner = weights * (flipped(out) @ np.where(triangle(a, lower=True), g, 0))
-    return [_between(out, inner, flipped(out), lower=(True, False))]
+    return [between(out, inner, flipped(out))]
 
 
 def _qr_backward(g: Array, out: Array, a: Array) -> list[Array]:
     rows = a.shape[-2]
     q, r, gq, gr = out[..., :rows, :], out[..., rows:, :], g[..., :rows, :], g[..., rows:, :]
     inner = mirrored(r @ flipped(gr) - flipped(gq) @ q, lower=True)
-    return [flipped(solve_triangular(r, flipped(gq + q @ inner), lower=False))]
-
-
-def lu_backward(g: Array, lu: Array) -> Array:
-    """The gradient of L @ U, given that of the two factors packed into one square matrix."""
-    below = triangle(lu, lower=True, strict=True)
-    left, right = np.where(below, lu, eye(lu)), np.where(below, 0, lu)
-    to_left, to_right = np.where(below, g, 0), np.where(below, 0, g)
-    inner = np.where(below, flipped(left) @ to_left, to_right @ flipped(right))
-    return _between(left, inner, right, lower=(True, False))
+    return [flipped(solve_triangular(_pivots_resolved(r), flipped(gq + q @ inner), lower=False))]
 
 
 #: The lower factor of a symmetric matrix.

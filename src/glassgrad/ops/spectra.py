@@ -6,7 +6,6 @@ have no derivative and the gradient is not finite. Masks keep that from the vect
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -61,8 +60,8 @@ def _eigh_backward(arriving: Masked, out: Array, a: Array, by: Any) -> list[Mask
     return [(v @ inner @ flipped(v), None)]
 
 
-def _eigh(a: np.ndarray, by: Callable[[np.ndarray], Any]) -> np.ndarray:
-    return _packed(*by(a))
+def numpys_eigh(a: np.ndarray, UPLO: str) -> np.ndarray:
+    return _packed(*np.linalg.eigh(a, UPLO))  # type: ignore[arg-type]
 
 
 def _eig(a: np.ndarray) -> np.ndarray:
@@ -122,7 +121,7 @@ def _completion_backward(g: Array, out: Array, basis: Array, rest: Array) -> lis
 
 
 #: For a symmetric matrix. It is computed `by` the user's own routine, whose signs the vectors keep.
-eigh = Routine("eigh", _eigh, _eigh_backward, masked=True)
+eigh = Routine("eigh", lambda a, by: by(a), _eigh_backward, masked=True)
 #: For a matrix whose eigenvalues are real.
 eig = Routine("eig", _eig, _eig_backward, masked=True)
 #: The values, then U, then V.

@@ -1,1 +1,89 @@
-"""Composites."""
+"""`scipy.signal`'s convolutions and its linear filter."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import signal
+
+from glassgrad.capture.arguments import array, arrays, floats, plain
+from glassgrad.core.dispatch import implements
+from glassgrad.core.primitive import Array
+from glassgrad.ops.scipy_routines import signals
+
+_PADDING = {"fill": "constant", "pad": "constant", "wrap": "wrap", "circular": "wrap"}
+_PADDING |= {"symm": "symmetric", "symmetric": "symmetric"}
+
+
+def _check(a: Array, b: Array, mode: str) -> None:
+    if a.ndim != b.ndim:
+        raise ValueError(
+            f"The inputs must have equally many axes, but are {a.shape} and {b.shape}."
+        )
+    if mode not in ("full", "same", "valid"):
+        raise ValueError("acceptable mode flags are 'valid', 'same', or 'full'")
+
+
+def _covers(a: Array, b: Array) -> bool:
+    return all(n >= m for n, m in zip(a.shape, b.shape, strict=True))
+
+
+@implements(signal.convolve)
+def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Array:
+    a, b = arrays(in1, in2)
+    _check(a, b, mode)
+    if a.ndim == 0:
+        return a * b
+    if mode == "same":
+        box = [slice((m - 1) // 2, (m - 1) // 2 + n) for n, m in zip(a.shape, b.shape, strict=True)]
+        return convolve(a, b, "full", method)[tuple(box)]
+    if mode == "valid" and not _covers(a, b):
+        a, b = b, a
+    return signals.convolve(a, b, mode=mode, method=method)
+
+
+@implements(signal.fftconvolve, signal.oaconvolve)
+def fftconvolve(in1: Any, in2: Any, mode: str = "full") -> Array:
+    return convolve(*floats(in1, in2), mode, "fft")
+
+
+@implements(signal.correlate)
+def correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Array:
+    a, b = arrays(in1, in2)
+    return convolve(a, np.flip(b), mode, method)
+
+
+def _in_a_plane(a: Array, b: Array, mode: str, boundary: str, fill: Any, late: bool) -> Array:
+    """An even kernel has no middle entry, and a `late` one is centred on the second of the two."""
+    _check(a, b, mode)
+    if a.ndim != 2 or boundary not in _PADDING:
+        raise ValueError(f"The inputs must be 2-D, and `boundary` one of {', '.join(_PADDING)}.")
+    if mode != "valid":
+        after = [m - 1 if mode == "full" else (m - 1 + late) // 2 for m in b.shape]
+        before = [m - 1 if mode == "full" else (m - late) // 2 for m in b.shape]
+        options = {"constant_values": plain(fill)} if _PADDING[boundary] == "constant" else {}
+        a = np.pad(a, [*zip(before, after, strict=True)], _PADDING[boundary], **options)
+    return convolve(a, b, "valid")
+
+
+@implements(signal.convolve2d)
+def convolve2d(
+    in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
+) -> Array:
+    a, b = arrays(in1, in2)
+    return _in_a_plane(a, b, mode, boundary, fillvalue, late=False)
+
+
+@implements(signal.correlate2d)
+def correlate2d(
+    in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
+) -> Array:
+    a, b = arrays(in1, in2)
+    return _in_a_plane(a, np.flip(b), mode, boundary, fillvalue, late=True)
+
+
+@implements(signal.lfilter)
+def lfilter(b: Any, a: Any, x: Any, axis: int = -1) -> Array:
+    b, a, x = floats(np.atleast_1d(array(b)), np.atleast_1d(array(a)), x)
+    return np.moveaxis(signals.lfilter(b, a, np.moveaxis(x, axis, -1)), -1, axis)

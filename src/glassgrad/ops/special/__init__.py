@@ -1,4 +1,4 @@
-"""Special functions and their derivatives. They are imported on first use, as SciPy is slow to load.
+"""Special functions and their derivatives. Import this on first use, as SciPy is slow to load.
 
 The four that Python's `math` also has work without SciPy.
 """

@@ -1,4 +1,4 @@
-"""The special functions that Python's `math` has too. SciPy's are quicker, where it is installed."""
+"""The special functions that `math` has too. SciPy's are quicker, where it is installed."""
 
 from __future__ import annotations
 

@@ -88,7 +88,7 @@ def _beta_right(a: Any, b: Any, x: Array) -> Any:
 
 @np.errstate(all="ignore")
 def _by_shapes(along: tuple[int, ...], *args: np.ndarray) -> np.ndarray:
-    """Each side of the mode has an expansion for its own tail. The right tail's slopes are negated."""
+    """Each side of the middle has an expansion for its own tail. The right one is negated."""
     *shapes, x = np.broadcast_arrays(*[np.asarray(arg, float) for arg in args])
     tails: tuple[Callable[..., Any], ...]
     if len(shapes) == 1:

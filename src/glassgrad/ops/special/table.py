@@ -32,7 +32,7 @@ def _tail_ratio(n: int, x: Array) -> Array:
 
 @functools.cache
 def tail_ratio(n: int) -> Formula:
-    """The nth repeated integral of erfc over the one before it. It keeps slopes exact in the tail."""
+    """The nth repeated integral of erfc over the one before. Slopes in the tail come from it."""
     return formula(
         f"tail_ratio{n}",
         functools.partial(_tail_ratio, n),

@@ -1,0 +1,127 @@
+"""Eigenvalues, singular values and least squares, where SciPy's conventions are not NumPy's."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+import scipy.linalg as sl
+
+from glassgrad import ops
+from glassgrad.capture import linalg as numpys
+from glassgrad.capture import norms
+from glassgrad.capture.arguments import one_of, plain, unsupported
+from glassgrad.capture.scipy_surface.linalg.inputs import checked, square, stacked_alike
+from glassgrad.core.dispatch import implements
+from glassgrad.core.primitive import Array
+from glassgrad.ops import linalg
+from glassgrad.ops.product import flipped
+from glassgrad.ops.scipy_routines.solvers import each_matrix
+from glassgrad.tracing import python_number
+
+
+@functools.cache
+def _packed_eigh(**options: Any) -> Any:
+    return each_matrix(
+        lambda *matrices: np.vstack(sl.eigh(*matrices, check_finite=False, **options))
+    )
+
+
+@implements(sl.eigh)
+def eigh(
+    a: Any,
+    b: Any = None,
+    *,
+    lower: bool = True,
+    eigvals_only: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    subset_by_index: Any = None,
+    driver: str | None = None,
+) -> Any:
+    given = stacked_alike(*[square(x, check_finite) for x in (a, b) if x is not None])
+    options = {"lower": bool(lower), "driver": driver}
+    if b is None and subset_by_index is None:
+        w, v = numpys.symmetric_eigenpairs(given[0], lower, _packed_eigh(**options))
+        return w if eigvals_only else (w, v)
+
+    a = linalg.mirrored(given[0], lower)
+    if b is not None:  # with B = LLᵀ, the problem is an ordinary one in the vectors Lᵀv
+        root = linalg.cholesky(linalg.mirrored(given[1], lower))
+        half = numpys.solved(linalg.solve_triangular, root, a, lower=True)
+        a = linalg.solve_triangular(root, flipped(half), lower=True)
+    w, v = numpys.symmetric_eigenpairs(a, True, _packed_eigh())
+    if subset_by_index is not None:
+        first, last = options["subset_by_index"] = tuple(map(int, plain(subset_by_index)))
+        if not 0 <= first <= last < w.shape[-1]:
+            raise ValueError(f"subset_by_index must be in order and within 0 to {w.shape[-1] - 1}.")
+        w, v = w[..., first : last + 1], v[..., first : last + 1]
+    if eigvals_only:
+        return w
+    if b is not None:
+        v = linalg.solve_triangular(flipped(root), v, lower=False)
+    # Each of LAPACK's routes has its own signs, and the user's must be kept.
+    theirs = ops.Opaque("eigh", _packed_eigh(**options), stacks=True, register=False)(*given)
+    return w, np.where((theirs[..., 1:, :] * v).sum(axis=-2, keepdims=True) < 0, -v, v)
+
+
+@implements(sl.eigvalsh)
+def eigvalsh(a: Any, b: Any = None, **options: Any) -> Array:
+    return eigh(a, b, eigvals_only=True, **options)
+
+
+@implements(sl.svd)
+def svd(
+    a: Any,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    found = numpys.svd(*checked(check_finite, a), full_matrices, compute_uv)
+    return tuple(found) if compute_uv else found
+
+
+@implements(sl.svdvals)
+def svdvals(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+    return numpys.svdvals(*checked(check_finite, a))
+
+
+@implements(sl.qr)
+def qr(a: Any, overwrite_a: bool = False, *, mode: str = "full", check_finite: bool = True) -> Any:
+    one_of("qr", "mode", mode, ("full", "economic", "r"))
+    q, r = numpys.qr(*checked(check_finite, a), "reduced" if mode == "economic" else "complete")
+    return (r,) if mode == "r" else (q, r)
+
+
+@implements(sl.pinv)
+def pinv(a: Any, *, rtol: Any = None, check_finite: bool = True) -> Array:
+    return numpys.pinv(*checked(check_finite, a), rtol=rtol)
+
+
+@implements(sl.lstsq)
+def lstsq(
+    a: Any,
+    b: Any,
+    cond: Any = None,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> tuple[Array, Array, Array, Array]:
+    a, b = checked(check_finite, a, b)
+    if a.ndim > 2:
+        unsupported("lstsq", "a stack of matrices", "Use gg.vmap, or np.linalg.pinv(a) @ b.")
+    x, misfit, rank, s = numpys.lstsq(a, b, np.finfo(a.dtype).eps if cond is None else cond)
+    return x, misfit[0] if b.ndim == misfit.size == 1 else misfit, python_number(rank), s
+
+
+@implements(sl.norm)
+def norm(
+    a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
+) -> Array:
+    [a], ord = checked(check_finite, a), plain(ord)
+    result = norms.norm(a, ord, axis, keepdims)
+    by_lapack = ord in {1: (None, 2), 2: (1, np.inf)}.get(a.ndim, ()) and axis is None
+    return python_number(result) if by_lapack and a.size and not keepdims else result

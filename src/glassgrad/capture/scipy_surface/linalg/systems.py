@@ -1,0 +1,195 @@
+"""Systems of equations, and the factors that solve them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg as sl
+
+from glassgrad import ops
+from glassgrad.capture.arguments import one_of, plain, positions, typed
+from glassgrad.capture.linalg import solved
+from glassgrad.capture.scipy_surface.linalg.inputs import checked, square, stacked_alike
+from glassgrad.capture.scipy_surface.linalg.matrices import toeplitz
+from glassgrad.core.dispatch import implements
+from glassgrad.core.primitive import Array
+from glassgrad.ops import linalg
+from glassgrad.ops.product import flipped
+from glassgrad.ops.scipy_routines import solvers
+
+_DEFINITE = ("pos", "positive definite")
+_SYMMETRIC = ("sym", "symmetric", "her", "hermitian", *_DEFINITE)
+#: The lowest and highest diagonal that each kind of matrix is read from.
+_BANDS = {
+    "diagonal": (0, 0),
+    "tridiagonal": (-1, 1),
+    "upper triangular": (0, np.inf),
+    "lower triangular": (-np.inf, 0),
+}
+
+
+def _as_read(name: str, a: Array, assume_a: str | None, lower: bool) -> Array:
+    """The matrix that SciPy takes `a` for. Entries that it never reads get no gradient."""
+    one_of(name, "assume_a", assume_a, (None, "gen", "general", "banded", *_SYMMETRIC, *_BANDS))
+    if assume_a in _BANDS:
+        (low, high), index = _BANDS[assume_a], np.arange(a.shape[-1])
+        diagonal = index - index[:, None]
+        return np.where((diagonal >= low) & (diagonal <= high), a, 0)
+    return linalg.mirrored(a, lower) if assume_a in _SYMMETRIC else a
+
+
+def _triangular(a: Array, b: Array, lower: bool, transposed: bool = False) -> Array:
+    a = flipped(a) if transposed else a
+    return solved(linalg.solve_triangular, a, b, lower=bool(lower) != transposed)
+
+
+def _by_cholesky(factor: Array, b: Array, lower: bool) -> Array:
+    if b.ndim == 1:  # the first solve could turn it into a stack, which looks like a matrix
+        return _by_cholesky(factor, b[:, None], lower)[..., 0]
+    return _triangular(factor, _triangular(factor, b, lower, not lower), lower, bool(lower))
+
+
+def _is_transposed(trans: Any) -> bool:
+    if (trans := plain(trans)) not in (0, 1, 2, "N", "T", "C"):
+        raise ValueError(f"trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}.")
+    return trans not in (0, "N")
+
+
+@implements(sl.solve)
+def solve(
+    a: Any,
+    b: Any,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    assume_a: str | None = None,
+    transposed: bool = False,
+) -> Array:
+    a, b = checked(check_finite, a, b)
+    a, b = _as_read("solve", square(a), assume_a, lower), np.atleast_1d(b)
+    if assume_a in _DEFINITE:
+        return _by_cholesky(linalg.cholesky(a), b, lower=True)
+    return solved(linalg.solve, flipped(a) if transposed else a, b)
+
+
+@implements(sl.inv)
+def inv(
+    a: Any,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    assume_a: str | None = None,
+    lower: bool = False,
+) -> Array:
+    a = _as_read("inv", square(a, check_finite), assume_a, lower)
+    if assume_a in _DEFINITE:
+        return _by_cholesky(linalg.cholesky(a), linalg.eye(a).astype(a.dtype), lower=True)
+    return linalg.inv(a)
+
+
+@implements(sl.det)
+def det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+    return linalg.det(typed(square(a, check_finite), float))
+
+
+@implements(sl.solve_triangular)
+def solve_triangular(
+    a: Any,
+    b: Any,
+    trans: Any = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Array:
+    a, b = checked(check_finite, square(a), b)
+    a = np.where(linalg.eye(a), 1, a) if unit_diagonal else a
+    return _triangular(a, b, lower, _is_transposed(trans))
+
+
+@implements(sl.cholesky)
+def cholesky(
+    a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> Array:
+    return np.linalg.cholesky(square(a, check_finite), upper=not lower)
+
+
+@implements(sl.cho_factor)
+def cho_factor(
+    a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Array, bool]:
+    """LAPACK leaves the other triangle as it found it."""
+    a = square(a, check_finite)
+    return np.where(linalg.triangle(a, lower), np.linalg.cholesky(a, upper=not lower), a), lower
+
+
+@implements(sl.cho_solve)
+def cho_solve(
+    c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True
+) -> Array:
+    factor, lower = c_and_lower
+    return _by_cholesky(*checked(check_finite, square(factor), b), lower=bool(lower))
+
+
+@implements(sl.lu_factor)
+def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, Array]:
+    packed = solvers.lu_factor(square(a, check_finite))
+    return packed[..., :-1, :], typed(packed[..., -1, :], np.int32)
+
+
+@implements(sl.lu_solve)
+def lu_solve(
+    lu_and_piv: Any, b: Any, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
+) -> Array:
+    lu, [b] = square(lu_and_piv[0]), checked(check_finite, b)
+    if b.ndim == 1:
+        return lu_solve(lu_and_piv, b[:, None], trans, check_finite=False)[..., 0]
+    if b.shape[-2] != lu.shape[-1]:
+        raise ValueError(f"Shapes of lu {lu.shape} and b {b.shape} are incompatible")
+    lu, b = stacked_alike(lu, b)
+    left, right = solvers.triangular_factors(lu)
+    pivots = ops.broadcast_to(positions(lu_and_piv[1]), lu.shape[:-1])
+    if _is_transposed(trans):
+        x = _triangular(left, _triangular(right, b, False, True), True, True)
+        return solvers.swapped(x, pivots, undo=True)
+    return _triangular(right, _triangular(left, solvers.swapped(b, pivots), True), False)
+
+
+@implements(sl.solve_banded)
+def solve_banded(
+    l_and_u: Any,
+    ab: Any,
+    b: Any,
+    overwrite_ab: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Array:
+    (below, above), (ab, b) = plain(l_and_u), checked(check_finite, ab, b)
+    if ab.ndim < 2 or ab.shape[-2] != below + above + 1:
+        raise ValueError(f"{below} + 1 + {above} diagonals cannot be stored in shape {ab.shape}.")
+    return solved(solvers.solve_banded, ab, b, below=int(below), above=int(above))
+
+
+@implements(sl.solve_toeplitz)
+def solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Array:
+    edges = c_or_cr if isinstance(c_or_cr, tuple) else (c_or_cr,)
+    return solve(typed(toeplitz(*edges), float), b, check_finite=check_finite)
+
+
+@implements(sl.solve_sylvester)
+def solve_sylvester(a: Any, b: Any, q: Any) -> Array:
+    return solvers.sylvester(*stacked_alike(square(a, True), square(b, True), q))
+
+
+@implements(sl.solve_continuous_lyapunov)
+def solve_continuous_lyapunov(a: Any, q: Any) -> Array:
+    return solve_sylvester(a, flipped(square(a)), square(q, True))
+
+
+@implements(sl.solve_discrete_lyapunov)
+def solve_discrete_lyapunov(a: Any, q: Any, method: str | None = None) -> Array:
+    return solvers.stein(
+        *stacked_alike(typed(square(a, True), float), square(q, True)), method=method
+    )

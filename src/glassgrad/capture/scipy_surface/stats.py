@@ -1,5 +1,0 @@
-"""Composites."""
-
-
-def lookup(function: object) -> None:
-    return None

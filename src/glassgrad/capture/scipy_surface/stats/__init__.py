@@ -1,0 +1,65 @@
+"""`scipy.stats`. A distribution is an object, so its methods are found here and not in the registry."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from scipy import stats
+
+from glassgrad.capture.arguments import plain, unsupported
+from glassgrad.capture.scipy_surface.stats import continuous, discrete, multivariate
+from glassgrad.capture.scipy_surface.stats.distribution import Distribution
+from glassgrad.core import tree
+from glassgrad.tracing import is_active, untraced
+from glassgrad.tracing.protocols import fresh, in_group
+
+_DISTRIBUTIONS: dict[str, Distribution] = {
+    **continuous.DISTRIBUTIONS,
+    **discrete.DISTRIBUTIONS,
+    **multivariate.DISTRIBUTIONS,
+}
+_NAMES = {type(getattr(stats, name)): name for name in _DISTRIBUTIONS}
+
+#: The methods of each distribution that take traced values.
+SUPPORTED = {name: distribution.methods for name, distribution in _DISTRIBUTIONS.items()}
+
+
+def lookup(function: Any) -> Callable[..., Any] | None:
+    """Our version of `norm`, of `norm.logpdf`, or of `logpdf` on a frozen `norm(0, 1)`."""
+    if name := _NAMES.get(type(function)):
+        return lambda *args, **kwargs: Frozen(name, args, kwargs)
+    owner, method = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    if name := _NAMES.get(type(owner)):
+        return functools.partial(_call, name, method) if method in SUPPORTED[name] else None
+    name = _NAMES.get(type(getattr(owner, "dist", None) or getattr(owner, "_dist", None)))
+    if name and method in SUPPORTED[name]:
+        return getattr(Frozen(name, *_DISTRIBUTIONS[name].parameters_of(owner)), method)
+    return None
+
+
+def _call(name: str, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    return fresh(in_group(f"{name}.{method}", getattr(_DISTRIBUTIONS[name], method), args, kwargs))
+
+
+class Frozen:
+    """A distribution whose parameters are fixed, and may be traced."""
+
+    def __init__(self, name: str, args: tuple[Any, ...], kwds: dict[str, Any]) -> None:
+        self._name, self.args, self.kwds = name, args, kwds
+
+    def __getattr__(self, attribute: str) -> Any:
+        if attribute.startswith("_"):
+            raise AttributeError(attribute)
+        if attribute in SUPPORTED[self._name]:
+            return functools.partial(self._evaluate, attribute)
+        if any(map(is_active, tree.flatten((self.args, self.kwds))[0])):
+            fix = f"Its supported methods are {', '.join(SUPPORTED[self._name])}."
+            unsupported(self._name, f"`{attribute}`", fix)
+        args, kwds = plain((self.args, self.kwds))
+        with untraced():
+            return getattr(getattr(stats, self._name)(*args, **kwds), attribute)
+
+    def _evaluate(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        return _call(self._name, method, *args, *kwargs.values(), *self.args, **self.kwds)

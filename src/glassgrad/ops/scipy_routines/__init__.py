@@ -1,0 +1,1 @@
+"""Routines that only SciPy has, and their derivatives. Import these on first use."""

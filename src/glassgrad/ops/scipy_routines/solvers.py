@@ -1,0 +1,119 @@
+"""Factored, banded and matrix equations. Rules are written as in `ops/linalg.py`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from glassgrad.core.errors import complex_error
+from glassgrad.core.primitive import Array
+from glassgrad.ops.linalg import Routine, Solver, between, eye, triangle
+from glassgrad.ops.opaque import Opaque
+from glassgrad.ops.product import flipped
+
+
+def each_matrix(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    """A function of matrices, for stacks of them too. Its results must be real."""
+
+    def compute(*stacks: np.ndarray, **params: Any) -> np.ndarray:
+        if stacks[0].ndim > 2:
+            return np.stack([compute(*each, **params) for each in zip(*stacks, strict=True)])
+        result = function(*stacks, **params)
+        if np.iscomplexobj(result):
+            raise complex_error()
+        return result.astype(stacks[0].dtype, copy=False)
+
+    return compute
+
+
+# LU factors
+
+
+def _order(pivots: np.ndarray) -> np.ndarray:
+    """LAPACK lists the row swaps that it made. This is the order that they leave the rows in."""
+    orders = np.empty(pivots.shape, np.intp)
+    for at in np.ndindex(pivots.shape[:-1]):
+        order = list(range(pivots.shape[-1]))
+        for row, other in enumerate(pivots[at].tolist()):
+            order[row], order[int(other)] = order[int(other)], order[row]
+        orders[at] = order
+    return orders
+
+
+_row_order = Opaque("row_order", _order, stacks=True, register=False)
+_row_places = Opaque("row_places", lambda p: np.argsort(_order(p)), stacks=True, register=False)
+
+
+def swapped(x: Array, pivots: Array, undo: bool = False) -> Array:
+    rows = (_row_places if undo else _row_order)(pivots)
+    return np.take_along_axis(x, rows[..., None], axis=-2)
+
+
+def triangular_factors(lu: Array) -> tuple[Array, Array]:
+    below = triangle(lu, lower=True, strict=True)
+    return np.where(below, lu, eye(lu)), np.where(below, 0, lu)
+
+
+def _lu_backward(g: Array, out: Array, a: Array) -> list[Array]:
+    g, (left, right) = g[..., :-1, :], triangular_factors(out[..., :-1, :])
+    below = triangle(a, lower=True, strict=True)
+    to_left, to_right = np.where(below, g, 0), np.where(below, 0, g)
+    inner = np.where(below, flipped(left) @ to_left, to_right @ flipped(right))
+    return [swapped(between(left, inner, right), out[..., -1, :], undo=True)]
+
+
+def _lu_factor(a: np.ndarray) -> np.ndarray:
+    return np.vstack(scipy.linalg.lu_factor(a, check_finite=False))
+
+
+#: Both factors in one square, above a row of pivots.
+lu_factor = Routine("lu_factor", each_matrix(_lu_factor), _lu_backward)
+
+# Banded matrices. Entry (i, j) is stored at (above + i - j, j).
+
+
+def _slid(x: Array, shift: int, axis: int) -> Array:
+    """Entry j becomes entry j + shift of x, or 0 where there is none."""
+    length = x.shape[axis]
+    moved = np.arange(length) + shift
+    exists = ((moved >= 0) & (moved < length)).reshape(-1, *[1] * (-1 - axis))
+    return np.where(exists, np.roll(x, -shift, axis), 0)
+
+
+def transposed_bands(bands: Array, below: int, above: int) -> Array:
+    rows = [_slid(bands[..., above - d, :], d, -1) for d in range(-below, above + 1)]
+    return np.stack(rows, axis=-2)
+
+
+def _banded_backward(g: Array, out: Array, bands: Array, b: Array, below: int, above: int) -> Any:
+    to_b = solve_banded(transposed_bands(bands, below, above), g, below=above, above=below)
+    rows = [(_slid(to_b, d, -2) * out).sum(axis=-1) for d in range(-above, below + 1)]
+    return -np.stack(rows, axis=-2), to_b
+
+
+def _solve_banded(bands: np.ndarray, b: np.ndarray, below: int, above: int) -> np.ndarray:
+    return scipy.linalg.solve_banded((below, above), bands, b, check_finite=False)
+
+
+solve_banded = Solver("solve_banded", each_matrix(_solve_banded), _banded_backward)
+
+# Equations whose unknown is a matrix
+
+
+def _sylvester_backward(g: Array, out: Array, a: Array, b: Array, q: Array) -> list[Array]:
+    to_q = sylvester(flipped(a), flipped(b), g)
+    return [-to_q @ flipped(out), -flipped(out) @ to_q, to_q]
+
+
+def _stein_backward(g: Array, out: Array, a: Array, q: Array, **params: Any) -> list[Array]:
+    to_q = stein(flipped(a), g, **params)
+    return [to_q @ a @ flipped(out) + flipped(to_q) @ a @ out, to_q]
+
+
+#: X in AX + XB = Q.
+sylvester = Routine("sylvester", each_matrix(scipy.linalg.solve_sylvester), _sylvester_backward)
+#: X in X - AXAᵀ = Q, the discrete Lyapunov equation.
+stein = Routine("stein", each_matrix(scipy.linalg.solve_discrete_lyapunov), _stein_backward)

@@ -1,0 +1,70 @@
+"""scipy.integrate, signal and spatial against SciPy's values and finite differences."""
+
+import numpy as np
+from functions.harness import case, checks, fails, refused
+from numpy.testing import assert_allclose
+from scipy import integrate, signal, spatial
+from scipy.integrate import cumulative_trapezoid, simpson
+from scipy.spatial import distance as d
+
+import glassgrad as gg
+
+MODES = ("full", "same", "valid")
+METRICS = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "cosine", "correlation")
+
+CASES = [
+    lambda v, rising, m, s: (integrate.trapezoid(v, rising), integrate.trapezoid(m, dx=s, axis=0)),
+    lambda v, rising, m, s: (
+        cumulative_trapezoid(v, rising),
+        cumulative_trapezoid(m, None, s, 0, 0),
+    ),
+    lambda v, rising: [simpson(v[:n], rising[:n]) for n in range(1, 6)],
+    lambda v, s: [simpson(v[:n], dx=s) for n in range(1, 6)],
+    lambda m, n: (
+        simpson(m),
+        simpson(m, np.exp(n / 3).cumsum(0), axis=0),
+        simpson(m, [0, 1, 1, 2]),
+    ),
+    lambda v, u: [signal.convolve(*x, mode) for x in ((v, u[:2]), (u, v)) for mode in MODES],
+    lambda m, n: [signal.correlate(m, n[:2, :3], mode) for mode in MODES],
+    lambda t, m, s: (signal.fftconvolve(t, m[None, :2], "same"), signal.convolve(s, s)),
+    lambda m, n: [signal.convolve2d(m, n[:2, :3], mode, "symm") for mode in MODES],
+    lambda m, n: [signal.correlate2d(m, n[:2, :3], mode, fillvalue=2) for mode in MODES],
+    lambda m, q: (signal.convolve2d(m, q, "same", "wrap"), signal.correlate2d(q, m, "valid")),
+    lambda u, v, m, s: (signal.lfilter(u, [2, s, -s / 2], v), signal.lfilter(v, 1 + s, m, axis=0)),
+    lambda m, n: [d.cdist(m, n[:2], metric) for metric in METRICS],
+    lambda m, p: (
+        d.cdist(m, m),
+        d.cdist(m, m + 1, "seuclidean", V=p[:4]),
+        spatial.distance_matrix(m, m, 3),
+    ),
+    lambda m, p: (d.pdist(m, "minkowski", p=3), d.pdist(m, "mahalanobis", VI=np.diag(p[:4]))),
+    lambda m, q: (d.squareform(d.pdist(m.T)), d.squareform(q, checks=False)),
+    lambda v, w: [getattr(d, metric)(v, w) for metric in METRICS],
+    case(
+        lambda v, w, p: (
+            d.minkowski(v, w, 3),
+            d.seuclidean(v, w, p),
+            d.mahalanobis(v, w, np.diag(p)),
+        ),
+        float32=False,
+    ),
+    fails(lambda v, u: simpson(v, u)),
+    fails(lambda v: cumulative_trapezoid(v, initial=1)),
+    fails(lambda m, v: signal.convolve(m, v)),
+    fails(lambda m: signal.convolve(m, m.T, "valid")),
+    fails(lambda m: signal.convolve2d(m, m, boundary="mirror")),
+    fails(lambda m: d.cdist(m, m.T)),
+    fails(lambda v: d.squareform(v)),
+    fails(lambda q: d.squareform(q)),
+    refused(lambda m: d.cdist(m, m, "canberra")),
+    refused(lambda m: d.pdist(m, w=np.ones(4))),
+    refused(lambda v: signal.lfilter([1], [1, 0.5], v, zi=[1])),
+]
+test_eager, test_compiled = checks(CASES)
+
+
+def test_a_kernel_of_distances_has_a_slope_despite_its_diagonal():
+    points = np.array([[0.0], [0], [2]])
+    slope = gg.grad(lambda scale: np.exp(-d.cdist(points / scale, points / scale)).sum())(1.0)
+    assert_allclose(slope, 8 * np.exp(-2))
