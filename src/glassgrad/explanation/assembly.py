@@ -29,16 +29,19 @@ def assemble(program: Program, run: Run) -> Work:
     names = Names(program, run)
     builder = _Builder(run, names)
     inputs = [builder.add(node, value) for node, value in run.inputs]
+    for variable, leaf in zip(inputs, run.leaves, strict=True):
+        variable.path = leaf.path
     for nodes, group in _stretches(_needed(run, names), {run.output, *names.shown}):
         builder.add_step(nodes, group)
     output, steps = builder.variable(run.output, None), builder.steps
     constants = {x.name: x for x in builder.constants.values()}
+    _fold(steps, by_site=not run.notes.lines)
     names.invent(steps, output, constants)
     known = builder.variables
-    named = {x.name: x for x in [*inputs, *constants.values(), *[s.result for s in steps], output]}
+    results = [step.result for step in steps if step.result.is_mentioned]
+    named = {x.name: x for x in [*inputs, *constants.values(), *results, output]}
     named.update({key: known[n.node] for key, n in names.keys.items() if n.node in known})
     parameters = [inputs[at] for at in run.varied]
-    _fold(steps, by_site=not run.notes.lines)
     _mark_paths(run, steps, parameters, output)
     _sweep(run, steps, parameters)
     plain = names.plain(named)
@@ -104,7 +107,7 @@ class _Builder:
             return self.variables[node]
         constant = self.add(node, value_at(node))
         constant.is_constant = True
-        if not constant.name and constant.shape:
+        if not constant.name:
             constant.name = self.names.of_constant(constant.value, source)
             constant.is_named = bool(constant.name)
         if constant.name:  # the tape has one node for each use

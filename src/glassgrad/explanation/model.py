@@ -42,6 +42,8 @@ class Variable:
     name: str = ""
     #: Whether the name is the user's own.
     is_named: bool = False
+    #: For an input, where it is among the arguments, such as params['W'].
+    path: str = ""
     is_constant: bool = False
     #: None if no derivative flows through it.
     gradient: Array | None = None
@@ -64,6 +66,11 @@ class Variable:
     @property
     def is_shown(self) -> bool:
         return self.step is None or self.step.is_shown
+
+    @property
+    def is_mentioned(self) -> bool:
+        """Whether a step that is shown makes it or reads it."""
+        return self.is_shown or any(step.is_shown for step, _ in self.uses)
 
     @property
     def branches(self) -> list[tuple[Step, int]]:

@@ -28,9 +28,9 @@ from glassgrad.ops import masks
 from glassgrad.tracing import untraced
 
 #: Forward sweeps stop at about this many multiply-adds, which is a second or two.
-_BUDGET = 4_000_000_000
+_BUDGET = 2_000_000_000
 #: Visiting a node takes about as long as this many.
-_VISIT = 30_000
+_VISIT = 10_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -15,13 +15,13 @@ import numpy as np
 
 from glassgrad import ops
 from glassgrad.core.node import Node
-from glassgrad.core.primitive import Array
+from glassgrad.core.primitive import Array, dtype_of
 from glassgrad.core.tree import is_leaf
 from glassgrad.explanation.model import Source, Step, Variable
 from glassgrad.explanation.program import Naming, Program
 from glassgrad.explanation.running import Run
 
-_LAST_KEY = re.compile(r"\['([^']+)'\]$")
+_NUMERAL = re.compile(r"(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 
 class Names:
@@ -45,51 +45,71 @@ class Names:
             if naming.node is not None:
                 self.shown.setdefault(naming.node, key)
         self._shorten([naming for naming in arguments if naming.name in paths])
-        self._arrays: dict[str, list[tuple[str, Array]]] = defaultdict(list)
+        #: Values that enter the tape as constants, under each word that may stand for them.
+        self._plain: dict[str, list[tuple[str, Array]]] = defaultdict(list)
         for key, naming in keyed:
-            if naming.node is None and np.ndim(naming.value):
-                self._arrays[naming.name.rpartition(".")[2]].append((key, naming.value))
-        for name, array in program.surroundings.items():
-            if name not in self.keys:
-                self._arrays[name].append((name, array))
+            if naming.node is None and _is_data(naming.value):
+                self._plain[naming.name.rpartition(".")[2]].append((key, naming.value))
+        for name, value in program.surroundings.items():
+            if name not in self.keys and _is_data(value):
+                self._plain[name].append((name, value))
 
     def _shorten(self, leaves: list[Naming]) -> None:
-        """params['W1'] is just W1, if nothing else is."""
-        shorts = [(_LAST_KEY.search(leaf.name), leaf) for leaf in leaves]
-        counts = Counter(match[1] for match, _ in shorts if match)
-        for match, leaf in shorts:
-            if match and counts[match[1]] == 1 and match[1] not in self.keys and leaf.node:
-                self.keys[match[1]] = leaf
+        """params['W1'] is just W1, and model.layers[0].bias is bias0, if nothing else is."""
+        words = [(re.findall(r"[^\W\d]\w*", leaf.name)[1:] or [""])[-1] for leaf in leaves]
+        repeated = Counter(words)
+        shorts = [
+            word + "_".join(re.findall(r"\[(\d+)\]", leaf.name) if repeated[word] > 1 else ())
+            for word, leaf in zip(words, leaves, strict=True)
+        ]
+        counts = Counter(shorts)
+        for word, short, leaf in zip(words, shorts, leaves, strict=True):
+            is_whole = re.search(rf"(\.{word}|\['{word}'\])(\[\d+\])*$", leaf.name)
+            if is_whole and counts[short] == 1 and short not in self.keys and leaf.node:
+                self.keys[short] = leaf
                 if self.shown[leaf.node] == leaf.name:
-                    self.shown[leaf.node] = match[1]
+                    self.shown[leaf.node] = short
 
     def of_constant(self, value: Array, source: Source | None) -> str:
-        """The name of the one array on this line that has this value, or ""."""
-        words = set(re.findall(r"\w+", source.text)) if source else self._arrays
+        """The one name on this line that has this value, or ""."""
+        if not np.ndim(value) and (source is None or _is_written_in(source.text, value)):
+            return ""
+        words = set(re.findall(r"\w+", source.text)) if source else self._plain
         found = [
             key
             for word in words
-            for key, array in self._arrays.get(word, [])[:4]
-            if array.shape == value.shape and np.array_equal(array, value, equal_nan=True)
+            for key, other in self._plain.get(word, [])[:4]
+            if np.shape(other) == np.shape(value) and np.array_equal(other, value, equal_nan=True)
         ]
         return found[0] if len(found) == 1 else ""
 
     def invent(self, steps: Sequence[Step], output: Variable, taken: Iterable[str]) -> None:
-        """Name the results that the user did not."""
+        """Name the results that the user did not, with the first numbers for those on show."""
         used = {unicodedata.normalize("NFKC", name) for name in (*self.keys, *taken)}
         if not output.name:
-            titles = [self._title] if self._title.isidentifier() else []
-            wishes = itertools.chain(titles, ["f", "L"], _numbered("output"))
-            output.name = next(name for name in wishes if name not in used)
+            title = self._title
+            wishes = [title] if title.isidentifier() and len(title) <= 4 else []
+            wishes += ["L", "f"] if "loss" in title.lower() else ["f", "L"]
+            choices = itertools.chain(wishes, _numbered("output"))
+            output.name = next(name for name in choices if name not in used)
             used.add(output.name)
         stems = {name.partition("#")[0].rstrip("0123456789_") for name in used}
         letters = itertools.chain("tuvqrs", ("t" * n for n in itertools.count(2)))
         fresh = _numbered(next(letter for letter in letters if letter not in stems))
-        for step in steps:
+        for step in sorted(steps, key=lambda step: not step.result.is_mentioned):
             step.result.name = step.result.name or next(fresh)
 
     def plain(self, named: Mapping[str, Variable]) -> dict[str, Array]:
         return {key: naming.value for key, naming in self.keys.items() if key not in named}
+
+
+def _is_data(value: Array) -> bool:
+    """Whole numbers are left out: they are equal to each other by chance too often."""
+    return dtype_of(value).kind in ("fiub" if np.ndim(value) else "f")
+
+
+def _is_written_in(line: str, value: Array) -> bool:
+    return any(float(numeral) == abs(float(value)) for numeral in _NUMERAL.findall(line))
 
 
 def _numbered(stem: str) -> Iterator[str]:

@@ -229,23 +229,20 @@ class _Replay:
 
 def _moved(work: Work, nudged: Variable, rows: list[dict[Node, Array]]) -> list[Column]:
     """The variables between the nudge and the output. Of an array, the entry that moves most."""
-    between = [
-        step.result
-        for step in work.steps
-        if step.result.node in rows[0]
-        and step.result not in (nudged, work.output)
-        and step.result.node.dtype.kind == "f"
-        and step.result.size
-    ]
-    if len(between) > _MOST_COLUMNS:
-        between = [x for x in between if x.is_named] or between
-    if len(between) > _MOST_COLUMNS:
-        between = [*between[: _MOST_COLUMNS // 2], *between[-(_MOST_COLUMNS // 2) :]]
-    columns = []
-    for variable in between:
-        values = [np.asarray(row[variable.node], float) for row in rows]
-        with np.errstate(all="ignore"):
-            place = largest(np.nan_to_num(values[1] - values[0]))
-        label = variable.name + (subscript(place) if variable.size > 1 else "")
-        columns.append(Column(label, [float(value[place]) for value in values]))
-    return columns
+    columns = {}
+    for variable in [step.result for step in work.steps if step.result.is_mentioned]:
+        is_between = variable.node in rows[0] and variable not in (nudged, work.output)
+        if is_between and variable.node.dtype.kind == "f" and variable.size:
+            values = [np.asarray(row[variable.node], float) for row in rows]
+            with np.errstate(all="ignore"):
+                place = largest(np.nan_to_num(values[1] - values[0]))
+            label = variable.name + (subscript(place) if variable.size > 1 else "")
+            columns[variable] = Column(label, [float(value[place]) for value in values])
+    chosen = list(columns)
+    if len(chosen) > _MOST_COLUMNS:
+        chosen = [x for x in chosen if x.is_named] or chosen
+    if len(chosen) > _MOST_COLUMNS:
+        chosen = [x for x in chosen if len(set(columns[x].values)) > 1]
+    if len(chosen) > _MOST_COLUMNS:
+        chosen = [*chosen[: _MOST_COLUMNS // 2], *chosen[-(_MOST_COLUMNS // 2) :]]
+    return [columns[x] for x in chosen]

@@ -57,8 +57,8 @@ class Program:
     #: A tree for each name.
     inputs: dict[str, Any]
     run: Callable[[dict[str, Any], Notes], Any]
-    #: Arrays that the code can see without being given them, by name.
-    surroundings: dict[str, np.ndarray] = field(default_factory=dict)
+    #: Arrays and numbers that the code can see without being given them, by name.
+    surroundings: dict[str, Any] = field(default_factory=dict)
 
 
 def from_function(f: Callable[..., Any], args: Sequence[Any]) -> Program:
@@ -101,9 +101,10 @@ def _argument_names(f: Callable[..., Any], args: Sequence[Any]) -> list[str]:
     return names
 
 
-def _surroundings(f: Callable[..., Any]) -> dict[str, np.ndarray]:
+def _surroundings(f: Callable[..., Any]) -> dict[str, Any]:
     f = inspect.unwrap(f)
     if not (inspect.isfunction(f) or inspect.ismethod(f)):
         return {}
     visible = {**f.__globals__, **inspect.getclosurevars(f).nonlocals}
-    return {name: value for name, value in visible.items() if type(value) is np.ndarray}
+    kinds = (np.ndarray, np.float64, float)
+    return {name: value for name, value in visible.items() if type(value) in kinds}

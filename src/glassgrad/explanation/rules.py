@@ -253,8 +253,11 @@ class _Scratch:
         assert isinstance(node.op, ops.Elementwise)
         partial = node.op.partials[at]
         assert partial is not None
+        if node.op.name == "divide":  # so that dividing by 3 is not multiplying by 0.333333
+            inputs = tuple([arg.node for arg in self.args])
+            node = Node(node.op, inputs, node.params, node.shape, node.dtype)  # type: ignore[arg-type]
         symbols = dict(zip(node.inputs, self.args, strict=True))
-        symbols[node] = self.symbol(self.result, saved_value(node))
+        symbols[node] = self.symbol(self.result, saved_value(self.node))
         slope = partial.local
         local = self.formula(slope(node, symbols.__getitem__) if callable(slope) else slope)
         if partial.gate is None:
@@ -294,6 +297,8 @@ class _Scratch:
             condition = np.asarray(node.inputs[0].value)
             if condition.all() or not condition.any():
                 return algebra.keeping_shape(args[1 if condition.all() else 2], ex.ones(node.shape))
+        if node.op is ops.sum and args[0].op == "indicator" and np.all(node.value == 1):
+            return ex.ones(node.shape)  # the number of winners, where there is no tie
         return read(node, args)
 
 

@@ -9,11 +9,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from glassgrad.explanation.maths.expression import DOTS, ONE, Expr, literal
+from glassgrad.core.primitive import Array
+from glassgrad.explanation.maths.expression import DOTS, ONE, Expr, evaluate, literal
 
 Index = tuple[int, ...]
 
-#: A longer sum keeps its first two terms and its last.
+#: A longer sum keeps its first term, its last, and the largest between them.
 _MOST_TERMS = 5
 
 
@@ -57,9 +58,9 @@ def _entry(expr: Expr, index: Index) -> Expr:
         return _entry(args[0], index[::-1])
     if op == "matmul" and all(len(x.shape) <= 2 for x in args):
         row, column = index[: len(args[0].shape) - 1], index[len(args[0].shape) - 1 :]
-        return _series(
-            args[0].shape[-1], lambda k: _entry(args[0], (*row, k)) * _entry(args[1], (k, *column))
-        )
+        with np.errstate(all="ignore"):
+            sizes = evaluate(args[0])[row] * evaluate(args[1])[:, *column]
+        return _series(sizes, lambda k: _entry(args[0], (*row, k)) * _entry(args[1], (k, *column)))
     if op == "sum":
         return _sum_entry(expr, index)
     if op in ("reshape", "grouped") or (op == "index" and "None" in expr.label):
@@ -87,10 +88,17 @@ def _sum_entry(expr: Expr, index: Index) -> Expr:
         offset = np.unravel_index(k, across)
         return _entry(inner, tuple([int(i + j) for i, j in zip(start, offset, strict=True)]))
 
-    return _series(math.prod(across), term)
+    line = tuple([slice(None) if axis in axes else i for axis, i in enumerate(start)])
+    return _series(np.ravel(evaluate(inner)[line]), term)
 
 
-def _series(count: int, term: Callable[[int], Expr]) -> Expr:
-    if count > _MOST_TERMS:
-        return term(0) + term(1) + DOTS + term(count - 1)
-    return functools.reduce(operator.add, map(term, range(count))) if count else literal(0)
+def _series(sizes: Array, term: Callable[[int], Expr]) -> Expr:
+    """`sizes` has the value of each term."""
+    count = len(sizes)
+    if count <= _MOST_TERMS:
+        return functools.reduce(operator.add, map(term, range(count))) if count else literal(0)
+    largest = int(np.argmax(np.abs(np.asarray(sizes[1:-1], float)))) + 1
+    before, after = [DOTS] * (largest > 1), [DOTS] * (largest < count - 2)
+    return functools.reduce(
+        operator.add, [term(0), *before, term(largest), *after, term(count - 1)]
+    )

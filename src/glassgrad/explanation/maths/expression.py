@@ -145,14 +145,15 @@ DOTS = Expr("dots", shape=())
 
 
 def evaluate(expr: Expr) -> Array:
-    if not expr.args or expr.op == "call":
-        return expr.value
-    function = expr.function or getattr(np, expr.op)
-    args = [evaluate(x) for x in expr.args]
-    with np.errstate(all="ignore"):
-        return (
-            function(np.multiply(args[0], 1.0), args[1]) if expr.op == "power" else function(*args)
-        )
+    """Its value, in its own shape even where that has axes of length 1 that are not written."""
+    value = expr.value
+    if expr.args and expr.op != "call":
+        args = [evaluate(x) for x in expr.args]
+        if expr.op == "power":  # NumPy refuses negative powers of whole numbers
+            args[0] = np.multiply(args[0], 1.0)
+        with np.errstate(all="ignore"):
+            value = (expr.function or getattr(np, expr.op))(*args)
+    return value if np.shape(value) == expr.shape else np.reshape(value, expr.shape)
 
 
 def substitute(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:

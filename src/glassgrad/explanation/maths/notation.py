@@ -183,6 +183,8 @@ class Notation:
 
     def _write_into(self, expr: Expr) -> str:
         base, value, *arrays = expr.args
+        if value.op == "multiply" and value.args[1].op == "ones":
+            value = value.args[0]  # one number fills the whole place
         is_zero = base.op in ("multiply", "number") and (base.args or [base])[0].label == 0
         into = self.word("zeros") if is_zero else self._at(base, POWER)
         place = self._subscript(expr.label, arrays)

@@ -11,7 +11,7 @@ import numpy as np
 
 from glassgrad import ops
 from glassgrad.core.node import Node, Shape
-from glassgrad.explanation.maths.expression import Expr, literal, ones, summed
+from glassgrad.explanation.maths.expression import Expr, indicator, literal, ones, summed
 
 _SILENT = (ops.identity, ops.stop_gradient)
 
@@ -20,6 +20,8 @@ def read(node: Node, args: Sequence[Expr]) -> Expr:
     """The formula for a node, given those of its inputs. Mere bookkeeping is left out."""
     op, params = node.op, node.params
     function = functools.partial(op.compute, **params)
+    if op is ops.cast and (node.inputs[0].dtype.kind, node.dtype.kind) == ("b", "f"):
+        return indicator(args[0])
     if op in _SILENT or (op is ops.cast and node.dtype.kind == "f"):
         return args[0]
     if op is ops.cast:

@@ -24,7 +24,6 @@ from glassgrad.explanation.narration.working import (
     numbers_in,
     paragraph,
     result_line,
-    sentences,
     table,
     value_cell,
 )
@@ -32,6 +31,7 @@ from glassgrad.explanation.rules import Rule, agrees, gradient_symbol, rule_of, 
 
 #: Of a step with more operands than this, or a sum with more terms, only some are written.
 _MOST_OPERANDS = 6
+_FORM = "arriving gradient × local derivative"
 
 
 def backward_pass(work: Work) -> Iterator[Block]:
@@ -42,21 +42,15 @@ def backward_pass(work: Work) -> Iterator[Block]:
             symbol(work.output),
         )
         return
-    example = next((x for x in work.parameters if x.name.isidentifier()), None)
-    yield sentences(
-        [
-            "A gate knows only its output and its local derivatives. It multiplies the gradient "
-            "that arrives by each local derivative, and passes the product back. So gradients "
-            "multiply along a path, and add where paths branch."
-        ],
-        say(
-            "In code, {} is often called {}.",
-            gradient_symbol(work.output, example),
-            f"d{example.name}",
-        )
-        if example
-        else [],
+    yield paragraph(
+        "A gate knows only its output and its local derivatives. It multiplies the gradient that "
+        "arrives by each local derivative, and passes the product back. So gradients multiply "
+        "along a path, and add where paths branch."
     )
+    latest = [x for step in work.steps[-9:] for x in step.operands if x.is_named and x.is_reached]
+    if example := next((x for x in latest[::-1] if x.name.isidentifier()), None):
+        gradient = gradient_symbol(work.output, example)
+        yield paragraph("In code, {} is often shortened to {}.", gradient, f"d{example.name}")
     yield from _Teller(work).cards()
 
 
@@ -89,8 +83,8 @@ class _Teller:
                 yield self.card([statement(stop)], list(self.step(stop)), key, stop.source)
             receivers = [step.operands[at] for step in steps for at in step.varied]
             waiting.subtract(receivers)
-            ready = [x for x in dict.fromkeys(receivers) if not waiting[x] and self.senders[x] > 1]
-            for variable in [x for x in ready if x.is_shown][: 2 * _MOST_OPERANDS]:
+            ready = [x for x in dict.fromkeys(receivers) if not waiting[x] and self.needs_a_sum(x)]
+            for variable in ready[: 2 * _MOST_OPERANDS]:
                 title = say("the paths from {} add up", symbol(variable))
                 yield self.card(title, list(self.branch(variable)), f"value:{variable.name}")
 
@@ -106,6 +100,10 @@ class _Teller:
         return ex.derivative(self.work.output.name, operand.name, step.sent[at], via)
 
     def step(self, step: Step) -> Iterator[Block]:
+        if len({step.operands[at] for at in step.varied}) < len(step.varied):
+            yield paragraph(
+                "One variable is used more than once here. Each use is taken by itself."
+            )
         for at in abridged(step.varied, _MOST_OPERANDS):
             if at is None:
                 yield paragraph("The operands in between go the same way.")
@@ -114,36 +112,33 @@ class _Teller:
         yield from self.remarks.on_step(step)
 
     def operand(self, step: Step, at: int) -> Iterator[Block]:
-        operand, left, arriving = (
-            step.operands[at],
-            self.share(step, at),
-            self.gradient(step.result),
-        )
-        rule = rule_of(step, at, arriving)
-        formula, is_exact = rule.formula, True
-        if formula is not None and not agrees(formula, step.sent[at], arriving.value):
-            is_exact = False
-            formula = None if np.all(np.isfinite(ex.evaluate(formula))) else formula
-        chain = ex.chained(arriving, ex.derivative(step.result.name, operand.name))
-        filled = numbers_in(formula) if formula and is_exact else None
-        evaluated = _with_local_evaluated(step, at, rule, arriving, formula is not None)
-        lines = [
-            Line(chain, "arriving gradient × local derivative"),
-            Line(formula, self.remarks.on_rule(step, at)) if formula else None,
-            Line(filled) if filled else None,
-            Line(evaluated) if evaluated and is_exact else None,
-            result_line(step.sent[at]),
-        ]
-        yield equation(left, lines)
-        if formula is None:
-            yield paragraph("The rule for {} is too long to write as one formula.", step.name)
-        elif not is_exact:
+        operand, sent, arriving = step.operands[at], step.sent[at], self.gradient(step.result)
+        left, rule = self.share(step, at), rule_of(step, at, arriving)
+        formula = rule.formula
+        is_exact = formula is not None and agrees(formula, sent, arriving.value)
+        is_shut_out = formula and not is_exact and not np.all(np.isfinite(ex.evaluate(formula)))
+        lines = [Line(ex.chained(arriving, ex.derivative(step.result.name, operand.name)), _FORM)]
+        if formula and (is_exact or is_shut_out):
+            lines.append(Line(formula, self.remarks.on_rule(step, at)))
+        if formula and is_exact and (filled := numbers_in(formula)):
+            lines.append(Line(filled))
+        if not is_shut_out and (plain := _with_local_evaluated(step, at, rule, arriving, is_exact)):
+            lines.append(Line(plain, "" if lines[1:] else f"from the rule for {step.name}"))
+        if step.result is self.work.output and lines[1:]:  # the first line would only repeat `left`
+            lines[:2] = [Line(lines[1].formula, lines[1].note or _FORM)]
+        yield equation(left, [*lines, result_line(sent)])
+        yield from self.remarks.on_notation(formula if is_exact else None)
+        if formula and is_exact:
+            yield from self.remarks.on_rows(formula)
+            if rule.local is None or rule.local.op != "number" or operand.size < step.result.size:
+                yield from entry_by_entry(left, formula, is_wanted=is_product(step))
+        elif is_shut_out:
             yield paragraph(
-                "Where a later gate is closed nothing passes, even if the slope here is not finite."
+                "Taken at its word, this formula is not finite here. But where a gate is closed, "
+                "exactly 0 passes, whatever it would have been multiplied by."
             )
         else:
-            yield from self.remarks.on_rows(formula)
-            yield from entry_by_entry(left, formula, is_wanted=is_product(step))
+            yield paragraph("The rule for {} has no short formula that holds here.", step.name)
         yield from self.remarks.on_operand(step, at, rule)
         if self.senders[operand] == 1:
             yield from self.remarks.on_sign(operand)
@@ -151,30 +146,29 @@ class _Teller:
     def branch(self, variable: Variable) -> Iterator[Block]:
         shares = [self.share(step, at) for step, at in variable.branches[::-1] if step.is_shown]
         if variable.folded is not None:
-            shares.append(ex.derivative(self.work.output.name, variable.name, variable.folded, "…"))
-        total = functools.reduce(
-            operator.add, [x or ex.DOTS for x in abridged(shares, _MOST_OPERANDS)]
-        )
-        yield sentences(
-            say(
-                "{} is used {} times, so its gradient is the sum of what each use sends back.",
-                symbol(variable),
-                f"{self.senders[variable]:,}",
-            ),
-            ["The last term is the total from the folded steps."]
-            if variable.folded is not None
-            else [],
+            output = self.work.output.name
+            shares.append(ex.derivative(output, variable.name, variable.folded, "folded steps"))
+        terms = [share or ex.DOTS for share in abridged(shares, _MOST_OPERANDS)]
+        total, uses = functools.reduce(operator.add, terms), self.senders[variable]
+        yield paragraph(
+            "{} is used {}, so its gradient is the sum of what each use sends back.",
+            symbol(variable),
+            "twice" if uses == 2 else f"{uses:,} times",
         )
         filled = numbers_in(total)
         lines = [Line(total), Line(filled) if filled else None, result_line(variable.gradient)]
         yield equation(self.gradient(variable), lines)
         yield from self.remarks.on_sign(variable)
 
+    def needs_a_sum(self, variable: Variable) -> bool:
+        is_used_in_sight = any(step.is_shown for step, _ in variable.branches)
+        return self.senders[variable] > 1 and variable.is_shown and is_used_in_sight
+
     def fold(self, fold: Fold) -> Iterator[Block]:
         yield paragraph("The gradient goes back through the folded steps in just the same way.")
         samples = [x for x in sampled(fold)[::-1] if x.gradient is not None]
         ends = {step.operands[at]: None for step in fold.steps[::-1] for at in step.varied}
-        samples += [x for x in ends if x.is_shown and self.senders[x] == 1][:_MOST_OPERANDS]
+        samples += [x for x in ends if x.is_shown and not self.needs_a_sum(x)][:_MOST_OPERANDS]
         if samples:
             rows = [[self.gradient(x), value_cell(x.gradient)] for x in samples]
             yield table(["Gradient", "Value"], rows)
@@ -186,7 +180,7 @@ def _with_local_evaluated(
     """arriving × local with each as plain numbers, where the local derivative is small."""
     operand, result = step.operands[at], step.result
     if rule.local_value is not None:
-        if rule.local is not None and not rule.local.args:
+        if has_formula and rule.local is not None and not rule.local.args:
             return None
         return numbers_in(unbroadcast(arriving * ex.literal(rule.local_value), operand.shape))
     if has_formula:

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from glassgrad import ops
-from glassgrad.explanation.document import Block, Card, Heading, Line, say
+from glassgrad.explanation.document import Block, Card, Heading, Line, Paragraph, say
 from glassgrad.explanation.maths import expression as ex
 from glassgrad.explanation.maths.expression import Expr
+from glassgrad.explanation.maths.notation import text
 from glassgrad.explanation.maths.numbers import count
 from glassgrad.explanation.model import Fold, Step, Variable, Work
 from glassgrad.explanation.narration.working import (
@@ -24,7 +25,10 @@ from glassgrad.explanation.narration.working import (
     table,
     value_cell,
 )
-from glassgrad.explanation.rules import computation, definition, symbol
+from glassgrad.explanation.rules import computation, definition, is_entrywise, symbol
+
+#: The longest spelling out of a composite, in characters.
+_LONGEST = 64
 
 
 def forward_pass(work: Work) -> Iterator[Block]:
@@ -63,10 +67,16 @@ def is_product(step: Step) -> bool:
 
 def _step(step: Step) -> Iterator[Block]:
     result, formula = symbol(step.result), definition(step)
-    filled = numbers_in(formula)
-    lines = [Line(filled or formula), result_line(step.result.value)]
+    filled, spelled = numbers_in(formula), computation(step)
+    is_composite = len(step.nodes) > 1 and not is_entrywise(step) and step.group is not None
+    meaning = spelled if is_composite and spelled and len(text(spelled)) <= _LONGEST else None
+    lines = [
+        Line(meaning) if meaning else None,
+        Line(filled or meaning or formula),
+        result_line(step.result.value),
+    ]
     yield equation(result, lines)
-    if spelled := computation(step):
+    if spelled and not is_entrywise(step):
         yield from entry_by_entry(result, spelled, is_wanted=is_product(step))
     is_first = all(np.all(np.isfinite(x.value)) for x in step.operands)
     if is_first and not np.all(np.isfinite(step.result.value)):
@@ -75,12 +85,8 @@ def _step(step: Step) -> Iterator[Block]:
 
 def _fold(fold: Fold) -> Iterator[Block]:
     lines = sorted({step.source.lineno for step in fold.steps if step.source})
-    where = [
-        " They run line" + "s " if lines[1:] else " They run line ",
-        *listing([*map(str, lines)]),
-        ".",
-    ]
-    yield sentences(["These steps are folded away.", *(where if lines else [])])
+    where = [", from line " if len(lines) == 1 else ", from lines ", *listing([*map(str, lines)])]
+    yield Paragraph(["These steps are folded away", *(where if lines else []), "."])
     if samples := sampled(fold):
         yield table(["Name", "Value"], [[symbol(x), value_cell(x.value)] for x in samples])
 

@@ -7,12 +7,13 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from glassgrad.explanation.document import Block, Document, say
+from glassgrad.explanation.document import Block, Document, Equation, Line
 from glassgrad.explanation.maths import expression as ex
 from glassgrad.explanation.maths.numbers import count, number
 from glassgrad.explanation.model import Work
+from glassgrad.explanation.narration.remarks import LOOKS_LIKE_WEIGHTS
 from glassgrad.explanation.narration.working import paragraph, sentences, table
-from glassgrad.explanation.rules import gradient_symbol, symbol
+from glassgrad.explanation.rules import gradient_symbol, rule_of, symbol
 
 if TYPE_CHECKING:
     from glassgrad.explanation.modes import Comparison
@@ -24,7 +25,19 @@ def tell_comparison(comparison: Comparison, work: Work) -> Document:
         ["forward", f"{parameters:,}", f"{forward // parameters:,}", f"{forward:,}"],
         ["backward", "1", f"{backward:,}", f"{backward:,}"],
     ]
-    times = f"{forward / backward:,.1f}".removesuffix(".0") if backward else "1"
+    ratio = number(forward / backward, 3) if 0 < forward < 100 * backward else ""
+    ratio = ratio or f"{round(forward / max(backward, 1)):,}"
+    cost = (
+        "Here they cost the same."
+        if forward == backward
+        else f"Forward mode takes {ratio} times the work."
+    )
+    scaled = (
+        f"Only {comparison.sweeps:,} of its sweeps were run, evenly spread over the parameters, "
+        "and the total is scaled up from those."
+    )
+    f, v, w = "fvw"
+    messages = ex.Expr("prefixed", (ex.chained(ex.derivative(f, w), ex.derivative(w, v)),), "Σ ")
     blocks: list[Block] = [
         paragraph(
             "Both modes were run on this graph, to find the gradient of {} with respect to {}.",
@@ -34,17 +47,8 @@ def tell_comparison(comparison: Comparison, work: Work) -> Document:
         table(["Mode", "Sweeps", "Multiply-adds a sweep", "Multiply-adds in all"], rows),
         sentences(
             [_agreement(comparison.difference)],
-            [
-                "Here they cost the same."
-                if times == "1"
-                else f"Forward mode takes {times} times the work."
-            ],
-            [
-                f"Only {comparison.sweeps:,} of its sweeps were run, evenly spread over the "
-                "parameters, and the total is scaled up from those."
-            ]
-            if comparison.sweeps < parameters
-            else [],
+            [cost],
+            [scaled] if comparison.sweeps < parameters else None,
         ),
         *_locality(work),
         paragraph(
@@ -53,9 +57,13 @@ def tell_comparison(comparison: Comparison, work: Work) -> Document:
             "grow with the graph, so the cost is quadratic in its size."
         ),
         paragraph(
-            "Going backward, each node sums the messages from its consumers, and sends one message "
-            "along each input edge. Every edge is crossed once, so the cost is linear. Those "
-            "messages assign the credit for the error."
+            "Going backward from an output {}, each node {} sums the messages from its consumers "
+            "{}, so {}. It then sends one message along each input edge. Every edge is crossed "
+            "once, so the cost is linear. Those messages assign the credit for the error.",
+            ex.name(f),
+            ex.name(v),
+            ex.name(w),
+            ex.equals(ex.derivative(f, v), messages),
         ),
     ]
     return Document("Why backward?", blocks)
@@ -76,15 +84,20 @@ def _locality(work: Work) -> Iterator[Block]:
     single = [x for x in work.parameters if len(x.branches) == 1]
     if not single:
         return
-    path = [single[0]]
+    path = [max(single, key=lambda x: bool(LOOKS_LIKE_WEIGHTS.search(x.name)))]
+    slopes = []
     while len(path[-1].branches) == 1 and sum(x.is_named for x in path) < 3 and len(path) < 6:
-        path.append(path[-1].branches[0][0].result)
-    path = [x for x in path[:-1] if x.is_named] + path[-1:]
-    local = [ex.derivative(of.name, by.name) for of, by in itertools.pairwise(path[::-1])]
+        ((step, at),) = path[-1].branches
+        slopes.append(rule_of(step, at).local if step.result.size == 1 else None)
+        path.append(step.result)
+    stops = [x for x in path[:-1] if x.is_named] + path[-1:]
+    local = [ex.derivative(of.name, by.name) for of, by in itertools.pairwise(stops[::-1])]
     arriving = gradient_symbol(work.output, path[-1])
-    chain = ex.equals(gradient_symbol(work.output, path[0]), ex.chained(arriving, *local))
+    sides = [gradient_symbol(work.output, path[0]), ex.chained(arriving, *local)]
+    if None not in slopes:
+        factors = [ex.grouped(slope) for slope in slopes[::-1] if slope and slope != ex.ONE]
+        sides += [ex.chained(arriving, *factors)] if factors else []
     ending = ", and here there is no more of it" if path[-1] is work.output else ""
-    yield sentences(
-        say("Almost all of a parameter's gradient is local: {}.", chain),
-        say("Only {} needs the rest of the graph{}.", arriving, ending),
-    )
+    yield paragraph("Almost all of a parameter's gradient is local:")
+    yield Equation(sides[0], [Line(side) for side in sides[1:]])
+    yield paragraph("Only {} needs the rest of the graph{}.", arriving, ending)

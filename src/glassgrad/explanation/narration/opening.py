@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 from glassgrad.explanation import symbolic
@@ -20,7 +21,8 @@ from glassgrad.explanation.narration.working import (
 )
 from glassgrad.explanation.rules import definition, symbol
 
-_LONGEST_FORMULA = 36
+_LONGEST_FORMULA = 40
+_MOST_SIDE_ROUTES = 4
 
 
 def opening(work: Work) -> Iterator[Block]:
@@ -45,6 +47,8 @@ def _rows(work: Work) -> Iterator[list[str | Expr]]:
             yield ["…", "", "", ""]
             continue
         formula: str | Expr = "constant" if variable.is_constant else "input"
+        if variable.path not in ("", variable.name.partition("#")[0]):
+            formula = f"input {variable.path}"
         if variable.step:
             formula = formulas.get(symbol(variable)) or definition(variable.step)
             if len(text(formula)) > _LONGEST_FORMULA:
@@ -68,17 +72,28 @@ def _route(work: Work) -> Iterator[Phrase]:
             is_stop = not operand.step or operand.is_named or (is_bare and operand.is_shown)
             nearest.update({operand: None} if is_stop else behind.pop(operand, {}))
         depths[result] = 1 + max((depths.get(x, 0) for x in nearest), default=0)
-    route = [work.output]
-    while onward := [x for x in behind[route[-1]] if x.step]:
-        route.append(max(onward, key=depths.__getitem__))
-    stops = [symbol(x) if x else "…" for x in abridged(route, 12)]
-    ends = [symbol(x) if x else "…" for x in abridged(list(behind[route[-1]]), 8)]
-    yield ["The route back is ", *joined(stops, " → "), " → ", *joined(ends), "."]
-    on_route, turnings = {*route, *behind[route[-1]]}, []
-    for stop in route[:-1]:
-        if aside := [x for x in behind[stop] if x not in on_route]:
-            turnings.append(
-                [symbol(stop), " also leads back to ", *listing([*map(symbol, aside)]), "."]
-            )
-            on_route.update(aside)
-    yield from turnings[:4]
+    visited: set[Variable] = set()
+
+    def onward_from(stop: Variable) -> list[str | Expr]:
+        route = [stop]
+        while fresh := [x for x in behind[route[-1]] if x.step and x not in visited]:
+            route.append(max(fresh, key=depths.__getitem__))
+            visited.add(route[-1])
+        ends = [x for x in behind[route[-1]] if x not in visited or not x.step]
+        if stop is not work.output and len(route) == 1:
+            ends = [x for x in ends if x not in visited]
+        visited.update(ends)
+        turnings.extend(route[:-1] if stop is work.output else route[1:-1])
+        return [*_arrows(route), *([" → ", *_arrows(ends, ", ")] if ends else [])]
+
+    turnings: list[Variable] = []
+    yield ["The route back is ", *onward_from(work.output), "."]
+    others = (onward_from(stop) for stop in turnings if not visited.issuperset(behind[stop]))
+    if sides := list(itertools.islice(others, _MOST_SIDE_ROUTES + 1)):
+        listed = [part for side in sides[:_MOST_SIDE_ROUTES] for part in ("; ", *side)][1:]
+        yield ["Branching off it: ", *listed, "; and more." if sides[_MOST_SIDE_ROUTES:] else "."]
+
+
+def _arrows(variables: list[Variable], separator: str = " → ") -> list[str | Expr]:
+    seen = [x if x and x.is_shown else None for x in abridged(variables, 12)]
+    return joined([symbol(x) if x else "…" for x, _ in itertools.groupby(seen)], separator)

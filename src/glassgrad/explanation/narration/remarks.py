@@ -13,12 +13,13 @@ from glassgrad.explanation.maths import expression as ex
 from glassgrad.explanation.maths import numbers
 from glassgrad.explanation.maths.entries import subscript
 from glassgrad.explanation.maths.expression import Expr
+from glassgrad.explanation.maths.notation import text
 from glassgrad.explanation.model import Step, Variable, Work
 from glassgrad.explanation.narration.forward import is_product
 from glassgrad.explanation.narration.working import listing, paragraph, sentences
 from glassgrad.explanation.rules import Rule, gradient_symbol, is_entrywise, symbol
 
-_LOOKS_LIKE_WEIGHTS = re.compile(r"(^|[.'])(w(\b|[\d_₀-₉])|weight|theta|θ|beta|β|coef)", re.I)
+LOOKS_LIKE_WEIGHTS = re.compile(r"(^|[.'])(w(\b|[\d_₀-₉])|weight|theta|θ|beta|β|coef)", re.I)
 _LOSSES = ("mean_squared_error", "mean_absolute_error")
 
 
@@ -41,6 +42,16 @@ class Remarks:
         if is_entrywise(step) and step.operands[at].size < step.result.size:
             return "summed, since it was broadcast"
         return ""
+
+    def on_notation(self, formula: Expr | None) -> Iterator[Block]:
+        parts = list(ex.walk(formula)) if formula else []
+        phrases = []
+        if any(x.op == "multiply" and " ⊙ " in text(x) for x in parts) and self.is_new("⊙"):
+            phrases.append(say("{} multiplies entry by entry.", Expr("word", (), "⊙", ())))
+        if (brackets := [x for x in parts if x.op == "indicator"]) and self.is_new("[]"):
+            phrases.append(say("{} is 1 where that holds, and 0 elsewhere.", brackets[0]))
+        if phrases:
+            yield sentences(["Notation:"], *phrases)
 
     def on_rows(self, formula: Expr) -> Iterator[Block]:
         if formula.op == "outer" and all(x.op in ("name", "derivative") for x in formula.args):
@@ -87,10 +98,9 @@ class Remarks:
         target = _target(variable)
         if target is None:
             return
-        gradient, error = np.asarray(variable.gradient), np.subtract(variable.value, target.value)
-        if error.size != gradient.size or np.any(
-            np.sign(error).ravel() != np.sign(gradient).ravel()
-        ):
+        gradient = np.ravel(variable.gradient)  # type: ignore[arg-type]
+        error = np.ravel(variable.value).astype(float) - np.ravel(target.value)
+        if np.any(np.sign(error) != np.sign(gradient)):  # the output is no loss, it seems
             return
         name, output = symbol(variable), symbol(self.work.output)
         slope = gradient_symbol(self.work.output, variable)
@@ -135,7 +145,7 @@ def _weights(step: Step) -> int | None:
             operand = operand.step.operands[0]
         if operand.step or operand.gradient is None:
             return 0
-        return 2 if _LOOKS_LIKE_WEIGHTS.search(operand.name) else int(len(operand.shape) == 2)
+        return 2 if LOOKS_LIKE_WEIGHTS.search(operand.name) else int(len(operand.shape) == 2)
 
     left, right = map(likelihood, step.operands)
     return None if left == right else int(right > left)
@@ -147,6 +157,8 @@ def _target(prediction: Variable) -> Variable | None:
         return None
     ((step, at),) = prediction.branches
     if len(step.operands) != 2 or step.operands[1 - at].step:
+        return None
+    if step.operands[1 - at].size not in (1, prediction.size) or step.result.size > prediction.size:
         return None
     is_error = step.name == "subtract" and all(_is_penalty(use) for use, _ in step.result.branches)
     is_error = is_error and bool(step.result.branches)

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from glassgrad import ops
 from glassgrad.core.primitive import shape_of
 from glassgrad.explanation import symbolic
-from glassgrad.explanation.document import Block, Heading, Paragraph, Phrase, say
+from glassgrad.explanation.document import Block, Heading, Paragraph, Phrase, Table, say
 from glassgrad.explanation.maths import expression as ex
 from glassgrad.explanation.maths import numbers
 from glassgrad.explanation.maths.entries import entry
@@ -27,6 +28,7 @@ from glassgrad.explanation.narration.working import (
 from glassgrad.explanation.rules import gradient_symbol, symbol
 
 _MOST_READINGS = 8
+_LONGEST_RULE = 50
 
 
 def results(work: Work) -> Iterator[Block]:
@@ -41,9 +43,16 @@ def results(work: Work) -> Iterator[Block]:
     yield table(["Variable", "Shape", "Gradient", "Shape", "Value"], rows)
     yield from _in_inputs(work)
     yield Heading("What the signs mean")
-    for parameter in work.parameters[:_MOST_READINGS]:
-        if parameter.size:
-            yield Paragraph(_reading(work, parameter))
+    yield paragraph(
+        "A gradient is the rate at which {} changes when one number is raised a little, and the "
+        "others are held still.{}",
+        symbol(work.output),
+        " Of an array, the largest entry is read."
+        if any(x.size > 1 for x in work.parameters)
+        else "",
+    )
+    readings = [_reading(work, x) for x in work.parameters[:_MOST_READINGS] if x.size]
+    yield Table([["Gradient"], ["Meaning"]], readings)
 
 
 def _shapes(work: Work, x: Variable) -> list[str | Expr]:
@@ -65,19 +74,26 @@ def _in_own_names(work: Work) -> Iterator[Block]:
     formulas = symbolic.in_own_names(work)
     order = {x: at for at, step in enumerate(work.steps[::-1]) for x in step.operands}
     named = sorted([x for x in order if x.is_named and x.is_reached], key=order.__getitem__)
-    if not 0 < len(named) <= MOST_ROWS or not all(x in formulas for x in named):
+    rules = [_rule(formulas.get(x)) for x in named]
+    if len(named) > MOST_ROWS or 2 * rules.count(None) >= len(rules):
         return
     yield paragraph("Here is the backward pass in short, in the code's own names.")
     rows = [
-        [gradient_symbol(work.output, x), _rule(formulas[x]), value_cell(x.gradient)] for x in named
+        [gradient_symbol(work.output, x), rule or "see above", value_cell(x.gradient)]
+        for x, rule in zip(named, rules, strict=True)
     ]
     yield table(["Gradient", "Rule", "Value"], rows)
 
 
-def _rule(formula: Expr) -> Expr:
+def _rule(formula: Expr | None) -> Expr | None:
+    """With its numbers put in, if there is room."""
+    if formula is None or len(text(formula)) > _LONGEST_RULE:
+        return None
     filled = numbers_in(formula) if formula.args and math.prod(formula.shape) == 1 else None
-    is_short = filled and text(filled) != text(formula) and len(text(filled) + text(formula)) < 48
-    return ex.equals(formula, filled) if filled and is_short else formula
+    if filled is None or text(filled) == text(formula):
+        return formula
+    both = ex.equals(formula, filled)
+    return both if len(text(both)) <= _LONGEST_RULE else formula
 
 
 def _in_inputs(work: Work) -> Iterator[Block]:
@@ -89,43 +105,25 @@ def _in_inputs(work: Work) -> Iterator[Block]:
     longest = 80 if is_scalar else 40
     known = [x for x in wanted if x in formulas and len(text(formulas[x])) <= longest]
     if known and (is_scalar or known == wanted):
-        yield paragraph(
-            "In symbols, along the path that these values took:"
-            if _branches(work, formulas)
-            else "In symbols:"
-        )
+        has_branches = any(node.op is ops.guard for node in work.nodes)
+        yield paragraph("In symbols{}:", ", along the branches taken" if has_branches else "")
         for x in known:
             yield Paragraph([ex.equals(gradient_symbol(work.output, x), formulas[x])])
 
 
-def _branches(work: Work, formulas: dict[Variable, Expr]) -> bool:
-    return any(node.op.name == "guard" for node in work.nodes)
-
-
-def _reading(work: Work, parameter: Variable) -> Phrase:
-    name, output = symbol(parameter), symbol(work.output)
-    gradient = gradient_symbol(work.output, parameter)
-    if not parameter.is_reached:
-        return say("No derivative leads from {} back to {}, so its gradient is 0.", output, name)
-    if not np.all(np.isfinite(gradient.value)):
-        return say("{} is not finite, so it gives no direction.", gradient)
-    if not np.any(gradient.value):
-        return say(
-            "{} is 0: to first order, a small change in {} leaves {} as it is.",
-            gradient,
-            name,
-            output,
-        )
+def _reading(work: Work, parameter: Variable) -> list[Phrase]:
+    output, gradient = symbol(work.output), gradient_symbol(work.output, parameter)
     place = numbers.largest(gradient.value)
-    one, slope = entry(name, place), entry(gradient, place)
-    assert one and slope
-    return say(
-        "{} is {}{}: raising {} a little {} {}, {} times as fast.",
-        ex.equals(slope, ex.literal(slope.value)),
-        "negative" if slope.value < 0 else "positive",
-        ", and the largest entry" if parameter.size > 1 else "",
-        one,
-        "lowers" if slope.value < 0 else "raises",
-        output,
-        ex.literal(abs(slope.value)),
-    )
+    name, slope = entry(symbol(parameter), place), entry(gradient, place)
+    assert name and slope
+    if not parameter.is_reached:
+        meaning = say("no derivative leads from {} back to {}", output, symbol(parameter))
+    elif not np.isfinite(slope.value):
+        meaning = ["not finite, so it gives no direction"]
+    elif slope.value == 0:
+        meaning = say("to first order, {} does not move {}", name, output)
+    elif slope.value < 0:
+        meaning = say("negative: raising {} lowers {}", name, output)
+    else:
+        meaning = say("positive: raising {} raises {}", name, output)
+    return [[ex.equals(slope, ex.literal(slope.value))], meaning]

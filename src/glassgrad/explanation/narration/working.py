@@ -15,14 +15,15 @@ from glassgrad.explanation.maths import numbers
 from glassgrad.explanation.maths.entries import entry
 from glassgrad.explanation.maths.expression import Expr
 from glassgrad.explanation.maths.notation import text
+from glassgrad.explanation.maths.stacking import stacked_width
 
 T = TypeVar("T")
 
 MOST_ROWS = 20
 #: In characters. Past this, one entry is worked in place of the whole array.
 _LONGEST_LINE = 120
-_LONGEST_CELL = 48
-_MOST_ENTRIES_SPELLED = 9
+_WIDEST_ROW = 84
+_MOST_ENTRIES_SPELLED = 12
 
 
 def paragraph(template: str, *parts: str | Expr) -> Paragraph:
@@ -49,9 +50,9 @@ def abridged(items: Sequence[T], most: int = MOST_ROWS) -> list[T | None]:
 def value_cell(value: Array) -> str | Expr:
     if np.asarray(value).dtype.kind not in "fiub":
         return "not numbers"
-    written = ex.literal(value, keep_brackets=True)
-    fits = numbers.is_small(shape_of(value)) and len(text(written)) <= _LONGEST_CELL
-    return written if fits else numbers.summary(value)
+    if numbers.is_small(shape_of(value)):
+        return ex.literal(value, keep_brackets=True)
+    return numbers.summary(value)
 
 
 def result_line(value: Array) -> Line:
@@ -68,7 +69,7 @@ def numbers_in(formula: Expr) -> Expr | None:
     arrays = [x for x in ex.walk(filled) if x.op == "array"]
     if not all(numbers.is_small(x.shape) for x in arrays):
         return None
-    return filled if len(text(filled)) <= _LONGEST_LINE else None
+    return filled if stacked_width(filled) <= _LONGEST_LINE else None
 
 
 def equation(left: Expr, lines: Sequence[Line | None]) -> Equation:
@@ -97,14 +98,15 @@ def entry_by_entry(left: Expr, formula: Expr, is_wanted: bool) -> Iterator[Block
     rows = [row for place in places if (row := worked_entry(left, formula, place))]
     if len(rows) < len(places) or (size == 1 and text(rows[0][1]) == text(formula)):
         return
-    if len(rows) > 1 and all(sum(len(text(x)) for x in row) < 88 for row in rows):
+    if len(rows) == 1:
+        yield paragraph("Spelled out:" if size == 1 else "For example, its largest entry:")
+        yield equation(rows[0][0], [Line(side) for side in rows[0][1:]])
+    elif all(sum(len(text(x)) for x in row) <= _WIDEST_ROW for row in rows):
         yield table(["Entry", "Rule", "Numbers", "Result"], rows)
-        return
-    lead = "Entry by entry:" if len(rows) > 1 else "Its largest entry, for example:"
-    yield paragraph("Spelled out:" if size == 1 else lead)
-    for name, *sides in rows:
-        yield equation(name, [Line(side) for side in sides])
+    else:
+        yield paragraph("Entry by entry, following {}:", ex.equals(*rows[0][:2]))
+        yield table(["Entry", "Numbers", "Result"], [[row[0], *row[2:]] for row in rows])
 
 
-def sentences(*phrases: Phrase) -> Paragraph:
+def sentences(*phrases: Phrase | None) -> Paragraph:
     return Paragraph([x for phrase in phrases if phrase for x in (" ", *phrase)][1:])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import unicodedata
 from collections.abc import Iterator, Sequence
 
@@ -63,8 +64,8 @@ _SPECIAL = {
     "`": r"\textasciigrave{}",
     "−": r"\ensuremath{-}",
 }
-#: A table is set in pieces of this many rows, between which a page may break.
-_ROWS_TOGETHER = 12
+#: A table is set in pieces of about this many lines, between which a page may break.
+_LINES_TOGETHER = 24
 
 
 class _Maths(Latex):
@@ -139,13 +140,16 @@ def _table(table: Table) -> Iterator[str]:
         written = [_phrase(cell, style=r"\displaystyle ") for cell in cells]
         return " & ".join(rf"\cell{{{cell}}}" for cell in written) + r" \\"
 
-    for start in range(0, len(table.rows), _ROWS_TOGETHER):
+    rows = [row(cells) for cells in table.rows]
+    heights = [written.count(r"\\") + (r"\frac" in written) for written in rows]
+    pieces = [(end - 1) // _LINES_TOGETHER for end in itertools.accumulate(heights)]
+    for piece in sorted(set(pieces)):
         lines = [
             rf"\fit{{\begin{{tabular}}[t]{{{'l' * len(table.header)}}}",
             r"\toprule",
             row(table.header),
             r"\midrule",
-            *map(row, table.rows[start : start + _ROWS_TOGETHER]),
+            *itertools.compress(rows, [at == piece for at in pieces]),
             r"\bottomrule",
             r"\end{tabular}}",
         ]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -18,12 +20,16 @@ from glassgrad.explanation.document import (
     Table,
     Walk,
 )
+from glassgrad.explanation.maths.expression import Expr
 from glassgrad.explanation.maths.notation import text
+from glassgrad.explanation.maths.stacking import stacked
 
 WIDTH = 100
 _INDENT = "    "
 #: Notes line up at this column where the formulas leave room.
 _NOTES = 48
+#: Matrices in a formula longer than this are written row under row.
+_LONGEST_FLAT, _LONGEST_FLAT_CELL = 60, 44
 #: Stands for a space inside a formula while lines are broken.
 _GLUE = "\0"
 
@@ -83,11 +89,11 @@ def _glued(formula: str, width: int) -> str:
 
 def _equation(equation: Equation, width: int) -> Iterator[str]:
     left = text(equation.left)
+    blank = " " * cell_len(left)
     for line in equation.lines:
-        blank = " " * cell_len(left)
-        rows = _paragraph([line.formula], width - len(blank) - 3).split("\n")
-        *first, last = [f"{left} = {rows[0]}", *[f"{blank}   {row}" for row in rows[1:]]]
-        yield from first
+        first, *others = _laid_out(line.formula, width - len(blank) - 3)
+        *rows, last = [f"{left} = {first}", *[f"{blank}   {row}" for row in others]]
+        yield from rows
         noted = _padded(last + "   ", _NOTES) + line.note
         if cell_len(noted) > width and line.note:
             noted = f"{last}\n{' ' * min(_NOTES, width - cell_len(line.note))}{line.note}"
@@ -95,11 +101,29 @@ def _equation(equation: Equation, width: int) -> Iterator[str]:
         left = blank
 
 
+def _laid_out(formula: Expr, width: int) -> list[str]:
+    """On one line if that is short, or else with its matrices stacked, or else broken."""
+    flat, rows = text(formula), stacked(formula)
+    if cell_len(flat) > _LONGEST_FLAT and rows[1:] and cell_len(rows[0]) <= width:
+        return rows
+    glued = re.sub(r" ([×⊙/]) ", rf"{_GLUE}\1{_GLUE}", flat)  # it breaks between terms
+    lines = textwrap.wrap(glued, width, break_long_words=False, break_on_hyphens=False)
+    return [line.replace(_GLUE, " ") for line in lines]
+
+
 def _table(table: Table) -> str:
-    rows = [[plain(cell) for cell in row] for row in (table.header, *table.rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    return "\n".join("   ".join(map(_padded, row, widths)).rstrip() for row in rows)
+    rows = [[_cell(phrase) for phrase in row] for row in (table.header, *table.rows)]
+    lines = [line for row in rows for line in itertools.zip_longest(*row, fillvalue="")]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, tuple(["-" * width for width in widths]))
+    return "\n".join("   ".join(map(_padded, line, widths)).rstrip() for line in lines)
+
+
+def _cell(phrase: Phrase) -> list[str]:
+    flat = plain(phrase)
+    if len(phrase) == 1 and isinstance(phrase[0], Expr) and cell_len(flat) > _LONGEST_FLAT_CELL:
+        return stacked(phrase[0])
+    return [flat]
 
 
 def _padded(cell: str, width: int) -> str:
