@@ -258,7 +258,8 @@ def check_vmap(case):
 
     def f(*inputs):
         runs.append(1)
-        return _flat(results_and_gradients(case, inputs))
+        # A Python bool would count as structure, and not be batched.
+        return [np.asarray(x) for x in _flat(results_and_gradients(case, inputs))]
 
     actual = gg.vmap(f)(*[np.stack(column) for column in zip(*examples, strict=True)])
     assert case.guards or len(runs) == 1, f"{case}: vmap fell back to a loop"

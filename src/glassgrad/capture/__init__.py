@@ -1,5 +1,42 @@
 """The NumPy and SciPy surface, as composites of the primitives. Importing this registers them."""
 
-from glassgrad.capture import arrays, elementwise, joining, products, reductions, shapes
+import importlib
 
-__all__ = ["arrays", "elementwise", "joining", "products", "reductions", "shapes"]
+from glassgrad.capture import (  # noqa: F401
+    applying,
+    arrays,
+    calculus,
+    convolution,
+    diagonals,
+    einsum,
+    elementwise,
+    interpolation,
+    joining,
+    linalg,
+    nans,
+    norms,
+    padding,
+    polynomials,
+    products,
+    quantiles,
+    queries,
+    ranges,
+    rearranging,
+    reductions,
+    scipy_surface,
+    selecting,
+    shapes,
+    sorting,
+    statistics,
+    ufunc_methods,
+    writing,
+)
+from glassgrad.core.dispatch import LOADERS
+
+
+def _load_series(function: object) -> None:
+    if str(getattr(function, "__module__", "")).startswith("numpy.polynomial"):
+        importlib.import_module(f"{__name__}.series")
+
+
+LOADERS.append(_load_series)

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from glassgrad import ops
 from glassgrad.core import tree
@@ -64,6 +65,13 @@ def positions(x: Any) -> Array:
 def plain(option: Any) -> Any:
     """An argument that decides shapes or the route taken, with any traced numbers made plain."""
     return tree.map_leaves(concrete, option)
+
+
+def on_one_axis(a: Array, axis: int | None) -> tuple[Array, int]:
+    """For a function of one axis, which works on the flattened array when it is given none."""
+    if axis is None or a.ndim == 0:
+        a = ops.reshape_to(a, (a.size,))
+    return a, 0 if axis is None else normalize_axis_index(axis, a.ndim)
 
 
 def along(axis: int, index: Any) -> tuple[Any, ...]:

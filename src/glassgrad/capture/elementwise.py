@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from typing import Any
 
 import numpy as np
 
 from glassgrad import ops
+from glassgrad.capture import arguments
 from glassgrad.core.dispatch import implements
 from glassgrad.core.primitive import Array, dtype_of
-from glassgrad.tracing import as_array, concrete, operand
+from glassgrad.tracing import as_array, concrete, operand, value_of
+from glassgrad.tracing.protocols import fresh
 
 
-@implements(np.where)
+@implements(np.where, zero_d=True)
 def where(condition: Any, *choices: Any) -> Array:
     condition = as_array(condition)
     if not choices:
@@ -65,9 +69,84 @@ def frexp(x: Array) -> tuple[Array, Array]:
 _exponent = ops.Opaque("exponent", lambda x: np.frexp(x)[1], stacks=True)
 
 
+@implements(np.fix)
+def fix(x: Any) -> Array:
+    return np.trunc(as_array(x))
+
+
+@implements(np.nan_to_num, aliases=True)
+def nan_to_num(
+    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Array:
+    x = result = as_array(x)
+    if x.dtype.kind == "f":
+        largest = np.finfo(x.dtype).max
+        for is_replaced, value in (
+            (np.isnan(x), nan),
+            (x == np.inf, largest if posinf is None else posinf),
+            (x == -np.inf, -largest if neginf is None else neginf),
+        ):
+            result = ops.where(is_replaced, arguments.typed(value, x.dtype), result)
+    if copy or not x.ndim:
+        return fresh(result)
+    x[...] = result
+    return x
+
+
+_SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(10)]
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Array:
+    """Near 0 the quotient's derivatives cancel to noise, so Taylor's series takes over."""
+    angle = math.pi * arguments.real(x)
+    is_small = np.abs(angle) < 1
+    square, far = np.square(np.where(is_small, angle, 0)), np.where(is_small, 1, angle)
+    series = _SINC_SERIES[-1]
+    for coefficient in _SINC_SERIES[-2::-1]:
+        series = series * square + coefficient
+    return np.where(is_small, series, np.sin(far) / far)
+
+
+def _sum_bessel_series(t: Array, n: int) -> Array:
+    """The sum over k of t ** k / (k! (k + n)!). Its derivative is the same series for n + 1."""
+    total = term = np.full(np.shape(t), 1 / math.factorial(n))
+    for k in itertools.count(1):
+        term = term * (t / (k * (k + n)))
+        total = total + term
+        if not np.any(term > 1e-17 * total):
+            break
+    return total[()]
+
+
+_bessel_series: ops.Opaque = ops.Opaque(
+    "bessel_series",
+    _sum_bessel_series,
+    lambda g, out, t, n: [g * _bessel_series(t, n=n + 1)],
+    stacks=True,
+)
+
+
+@implements(np.i0, zero_d=True)
+def i0(x: Any) -> Array:
+    x = arguments.real(x)
+    return ops.cast_to(_bessel_series(np.square(arguments.typed(x, float) / 2), n=0), x.dtype)
+
+
+@implements(np.angle)
+def angle(z: Any, deg: bool = False) -> Array:
+    radians = np.arctan2(0, ops.stop_gradient(as_array(z)))
+    return np.degrees(radians) if deg else radians
+
+
 @implements(np.real, aliases=True)
 def real(val: Array) -> Array:
     return val
+
+
+@implements(np.real_if_close, aliases=True)
+def real_if_close(a: Any, tol: float = 100) -> Array:
+    return as_array(a)
 
 
 @implements("conj", "conjugate", aliases=True)
@@ -75,6 +154,6 @@ def _conjugate(a: Array) -> Array:
     return a
 
 
-@implements(np.imag)
+@implements(np.imag, aliases=True)
 def imag(val: Array) -> Array:
-    return np.zeros(val.shape, val.dtype)[()]
+    return np.imag(value_of(val))

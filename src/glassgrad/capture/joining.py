@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from glassgrad import ops
-from glassgrad.capture.arguments import along, array, plain
+from glassgrad.capture.arguments import along, array, on_one_axis, plain
 from glassgrad.core.dispatch import implements
 from glassgrad.core.primitive import Array
 from glassgrad.tracing import promoted
@@ -100,7 +100,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
 
 @implements(np.delete)
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
-    arr, axis = (array(arr).ravel(), 0) if axis is None else (array(arr), axis)
+    arr, axis = on_one_axis(array(arr), axis)
     return np.take(arr, np.delete(np.arange(arr.shape[axis]), plain(obj)), axis)
 
 
@@ -117,13 +117,16 @@ def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Arr
 
 @implements(np.split, aliases=True)
 def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
-    if not np.iterable(indices_or_sections) and ary.shape[axis] % int(indices_or_sections):
+    length = ary.shape[normalize_axis_index(axis, ary.ndim)]
+    if not np.iterable(indices_or_sections) and length % int(indices_or_sections):
         raise ValueError("array split does not result in an equal division")
     return array_split(ary, indices_or_sections, axis)
 
 
 @implements(np.vsplit, aliases=True)
 def vsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
+    if ary.ndim < 2:
+        raise ValueError("vsplit only works on arrays of 2 or more dimensions")
     return split(ary, indices_or_sections, 0)
 
 

@@ -40,7 +40,7 @@ def dot(a: Any, b: Any) -> Array:
     return matmul(a, b) if b.ndim <= 2 else tensordot(a, b, ([-1], [-2]))
 
 
-@implements(np.tensordot)
+@implements(np.tensordot, zero_d=True)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     a, b = array(a), array(b)
     axes = plain(axes)
@@ -53,6 +53,11 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     product = matmul(_as_matrix(a, kept_a, in_a), _as_matrix(b, in_b, kept_b))
     shape = [*[a.shape[axis] for axis in kept_a], *[b.shape[axis] for axis in kept_b]]
     return ops.reshape_to(product, tuple(shape))
+
+
+@implements(np.linalg.tensordot, zero_d=True)
+def _tensordot_of_linalg(x1: Any, x2: Any, *, axes: Any = 2) -> Array:
+    return tensordot(x1, x2, axes)
 
 
 def _as_matrix(x: Array, rows: Any, columns: Any) -> Array:

@@ -1,4 +1,4 @@
-"""Sums, products, extremes and means, whole or running."""
+"""Sums, products and extremes, whole or running."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from glassgrad import ops
-from glassgrad.capture.arguments import along
+from glassgrad.capture.arguments import array, on_one_axis, part, typed
 from glassgrad.core.dispatch import implements
-from glassgrad.core.primitive import Array, float_dtype_of
-from glassgrad.tracing import as_array, concrete, operand
+from glassgrad.core.primitive import Array
+from glassgrad.tracing import as_array, operand
 
 
 def axes_of(a: Array, axis: Any) -> tuple[int, ...]:
@@ -21,8 +21,11 @@ def axes_of(a: Array, axis: Any) -> tuple[int, ...]:
     return tuple(sorted(normalize_axis_tuple(axis, a.ndim)))
 
 
-def _typed(a: Any, dtype: Any) -> Array:
-    return as_array(a) if dtype is None else ops.cast_to(as_array(a), np.dtype(dtype))
+def lines_of(a: Array, axes: tuple[int, ...]) -> Array:
+    """The array with these axes merged into one, which comes last."""
+    kept = [axis for axis in range(a.ndim) if axis not in axes]
+    shape = (*[a.shape[axis] for axis in kept], math.prod(a.shape[axis] for axis in axes))
+    return ops.reshape_to(ops.transpose_to(a, [*kept, *axes]), shape)
 
 
 def _reduce(
@@ -33,6 +36,7 @@ def _reduce(
         neutral = initial if join.identity is None else join.identity
         if neutral is None:
             raise ValueError(f"to use a where mask with {op.name} one has to specify 'initial'")
+        where = np.broadcast_to(as_array(where), a.shape)
         a = np.where(where, a, ops.cast_to(operand(neutral), a.dtype))
     if initial is None:
         return op(a, axes=axes, keepdims=bool(keep))
@@ -54,8 +58,8 @@ def _accumulating(function: Any, op: Any, join: np.ufunc) -> Any:
         initial: Any = None,
         where: Any = True,
     ) -> Array:
-        result = _reduce(op, join, _typed(a, dtype), axis, keepdims, initial, where)
-        return result if dtype is None else _typed(result, dtype)
+        result = _reduce(op, join, typed(a, dtype), axis, keepdims, initial, where)
+        return typed(result, dtype)
 
     implements((join, "reduce"))(lambda array, axis=0, **options: reduce(array, axis, **options))
     return reduce
@@ -97,79 +101,48 @@ def count_nonzero(a: Array, axis: Any = None, *, keepdims: bool = False) -> Arra
     return sum(a != 0, axis, keepdims=keepdims)
 
 
-def _count(a: Array, axis: Any, keepdims: bool, where: Any) -> Array:
-    if where is True:
-        return math.prod(a.shape[at] for at in axes_of(a, axis))
-    return sum(ops.broadcast_to(as_array(where), a.shape), axis, a.dtype, keepdims=keepdims)
-
-
-@implements(np.mean)
-def mean(
-    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
-) -> Array:
-    a = as_array(a)
-    a = _typed(a, dtype or float_dtype_of(a))
-    return sum(a, axis, keepdims=keepdims, where=where) / _count(a, axis, keepdims, where)
-
-
-@implements(np.var)
-def var(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    *,
-    ddof: float = 0,
-    keepdims: bool = False,
-    where: Any = True,
-) -> Array:
-    a = as_array(a)
-    a = _typed(a, dtype or float_dtype_of(a))
-    squares = np.square(a - mean(a, axis, keepdims=True, where=where))
-    count = _count(a, axis, keepdims, where) - concrete(ddof)
-    count = max(count, 0) if where is True else np.maximum(count, 0)
-    return sum(squares, axis, keepdims=keepdims, where=where) / count
-
-
 def root_with_flat_corner(squares: Array) -> Array:
     """The square root of a sum of squares. Like `abs`, it has slope 0 at 0."""
     return np.sqrt(np.where(squares == 0, 0, squares))
 
 
-@implements(np.std)
-def std(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Array:
-    return root_with_flat_corner(np.var(a, axis, dtype, **options))
-
-
-def _along_one_axis(a: Any, axis: int | None, dtype: Any) -> tuple[Array, int]:
-    a = _typed(a, dtype)
-    if axis is None or a.ndim == 0:
-        return ops.reshape_to(a, (a.size,)), 0
-    return a, normalize_axis_index(axis, a.ndim)
-
-
 @implements(np.cumsum)
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Array:
-    a, axis = _along_one_axis(a, axis, dtype)
-    return _typed(ops.cumsum(a, axis=axis), dtype)
+    a, axis = on_one_axis(typed(a, dtype), axis)
+    return typed(ops.cumsum(a, axis=axis), dtype)
 
 
 def running(join: Any, a: Array, axis: int) -> Array:
     """`join.accumulate` by doubling: log n whole-array steps, and no division to fail at a zero."""
     reach = 1
     while reach < a.shape[axis]:
-        later = join(a[along(axis, slice(-reach))], a[along(axis, slice(reach, None))])
-        a = ops.concatenate(a[along(axis, slice(reach))], later, axis=axis)
+        later = join(part(a, axis, 0, -reach), part(a, axis, reach))
+        a = ops.concatenate(part(a, axis, 0, reach), later, axis=axis)
         reach *= 2
     return a
 
 
 @implements(np.cumprod)
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> Array:
-    a, axis = _along_one_axis(a, axis, dtype)
-    return running(np.multiply, _typed(a, dtype or np.cumprod(a.dtype.type(1)).dtype), axis)
+    a, axis = on_one_axis(array(a), axis)
+    return running(np.multiply, typed(a, np.cumprod(a.dtype.type(1), dtype=dtype).dtype), axis)
 
 
-implements((np.add, "accumulate"))(lambda array, axis=0, dtype=None: cumsum(array, axis, dtype))
-implements((np.multiply, "accumulate"))(
-    lambda array, axis=0, dtype=None: cumprod(array, axis, dtype)
-)
+def _cumulative(name: str, accumulate: Any, identity: int) -> None:
+    def cumulative(
+        x: Any, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+    ) -> Array:
+        x = np.atleast_1d(array(x))
+        if axis is None and x.ndim > 1:
+            raise ValueError("For arrays of more than one dimension, `axis` is required.")
+        result = accumulate(x, axis, dtype)
+        if not include_initial:
+            return result
+        return np.pad(result, {axis or 0: (1, 0)}, constant_values=identity)
+
+    if hasattr(np, name):  # since NumPy 2.1
+        implements(getattr(np, name))(cumulative)
+
+
+_cumulative("cumulative_sum", cumsum, 0)
+_cumulative("cumulative_prod", cumprod, 1)
