@@ -5,14 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from glassgrad.capture.twins import handles, route
+from glassgrad.capture.twins import route, stores
+from glassgrad.capture.twins.handles import unwrapped
+from glassgrad.core import tree
+from glassgrad.tracing import open_tape
 
 
 def call_traced(f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """Call f's twin. Afterwards the user's own objects hold real arrays, not handles."""
-    is_outermost = handles.start_lending()
+    """Call f's twin. After the outermost call, the user's own objects hold real values again."""
+    if stores.thread.places is not None:
+        return unwrapped(route(f)(*args, **kwargs))
+    places: stores.Places = {}
+    stores.thread.places = places
     try:
-        return route(f)(*args, **kwargs)
+        result = unwrapped(route(f)(*args, **kwargs))
+        # The result's containers may be among the places, and must keep their tracers.
+        return tree.map_leaves(lambda leaf: leaf, result) if places else result
     finally:
-        if is_outermost:
-            handles.take_back()
+        stores.thread.places = None
+        if places:
+            stores.restore(places, handles_only=open_tape().replays)

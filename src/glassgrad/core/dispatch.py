@@ -16,6 +16,17 @@ class Implementation(NamedTuple):
     zero_d: bool = False
 
 
+class Wrapper(NamedTuple):
+    """What to ask of another library's object that can hold tracers, such as a pandas Series."""
+
+    tracers: Callable[[Any], list[Any]]
+    array: Callable[[Any], Any]  # all its numbers, as NumPy would see them
+    shown: Callable[[Any], Any]  # a copy that holds the tracers' values
+    restored: Callable[[Any], Any]  # the same, but in place where that is possible
+
+
+#: By the object's type.
+WRAPPERS: dict[type, Wrapper] = {}
 #: By NumPy function, by ufunc, or by (ufunc, method name) as in `(np.add, "at")`.
 FUNCTIONS: dict[Any, Implementation] = {}
 #: By the name of an ndarray method. A method that is not listed means the function of its name.

@@ -13,7 +13,7 @@ from types import CodeType, FrameType, ModuleType
 from typing import NamedTuple
 
 from glassgrad.core.errors import TraceError, trace_error
-from glassgrad.core.source import Site
+from glassgrad.core.source import Site, user_site
 
 _STEP_BY_HAND = "Write the time steps as a Python loop, such as Runge-Kutta with a fixed step"
 _SUM_BY_HAND = "Sum over fixed points, from np.polynomial.legendre.leggauss or with np.trapezoid"
@@ -32,18 +32,37 @@ _WITHOUT_TWIN = (
     "np.zeros_like(x) for np.zeros(n), and drop float()."
 )
 _PYTHON_FOLDER = os.path.dirname(os.__file__) + os.sep
+_TEXT_METHODS = ("__repr__", "__str__", "__format__")
 
 
 class _Stack(NamedTuple):
-    site: Site | None  # the innermost instruction of the user's
     library: str | None  # the library function that the user's code called
     without_twin: CodeType | None  # the outermost function of the user's that is not a twin
+    site: Site | None  # the innermost instruction of the user's
+
+
+def is_making_text() -> bool:
+    """Whether the conversion is for a `__repr__` of the user's, such as `"%f" % self.x`."""
+    site = user_site()
+    return site is not None and any(
+        name in _TEXT_METHODS for name in site[0].co_qualname.split(".")
+    )
 
 
 def conversion_error(problem: str) -> TraceError:
     stack = _look()
     fix = _why_no_twin(stack) or "Keep it an array or a number, or use gg.custom_vjp around this."
     return trace_error(problem, f"{fix} {_IF_CONSTANT}", stack.site)
+
+
+def labelled_error(what: str) -> TraceError:
+    """For pandas, xarray and arrays with units, whose arithmetic is not that of their numbers."""
+    stack = _look()
+    fix = "Take out its numbers first, with np.asarray or `.to_numpy()`."
+    if stack.without_twin is not None and what in ("Series", "DataFrame"):
+        fix = f"{_why_this_has_no_twin(stack.without_twin)} take its `.to_numpy()` first."
+    problem = f"A traced value met a {what}, which has arithmetic of its own."
+    return trace_error(problem, fix, stack.site)
 
 
 def plain_array_error(what: str) -> TraceError:
@@ -68,27 +87,33 @@ def _solver_advice(name: str) -> str:
 
 
 def _why_no_twin(stack: _Stack) -> str | None:
-    if stack.library is not None:
-        package, _, name = stack.library.partition(".")
-        if package == "scipy" and name in SOLVERS:
-            return _solver_advice(name)
-        return (
-            f"It happened inside {package}'s `{name}`, which glassgrad cannot follow. Write this "
-            "step with NumPy, or give it a derivative with gg.custom_vjp."
-        )
-    code = stack.without_twin
-    if code is None:
+    package, _, name = (stack.library or "").partition(".")
+    if package == "scipy" and name in SOLVERS:
+        return _solver_advice(name)
+    if stack.without_twin is not None and package in ("", "numpy", "scipy"):
+        return f"{_why_this_has_no_twin(stack.without_twin)} {_WITHOUT_TWIN}"
+    if stack.library is None:
         return None
+    return (
+        f"It happened inside {package}'s `{name}`, which glassgrad cannot follow. Write this "
+        "step with NumPy, or give it a derivative with gg.custom_vjp."
+    )
+
+
+def _why_this_has_no_twin(code: CodeType) -> str:
+    """The start of a sentence, which ends with what to write instead."""
+    name = code.co_name
     if not linecache.getlines(code.co_filename):
         return (
-            f"glassgrad follows such a step by reading the function's source, and `{code.co_name}` "
-            "has none, as happens at Python's prompt and with `python -c`, exec or %%time. Define "
-            f"it in a file or a cell of its own, or {_WITHOUT_TWIN}"
+            f"glassgrad follows such a step by reading the function's source, and `{name}` has "
+            "none, as happens at Python's prompt and with `python -c`, exec or %%time. Define it "
+            "in a file or a cell of its own, or"
         )
+    if name.startswith("__"):
+        return f"glassgrad cannot follow Python's own call of `{name}`. Call it by name, or"
     return (
-        f"glassgrad could not follow the source of `{code.co_name}`: either its file has changed "
-        "since it was imported, or Python called it implicitly. Reload the file and call the "
-        f"function by name, or {_WITHOUT_TWIN}"
+        f"glassgrad could not follow the source of `{name}`: either its file has changed since it "
+        "was imported, or a library called it. Reload the file and call the function directly, or"
     )
 
 
@@ -99,13 +124,15 @@ def _look() -> _Stack:
     while frame is not None and frame.f_code.co_name != "call_traced":
         code = frame.f_code
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if any(isinstance(constant, ModuleType) for constant in code.co_consts):  # a twin's hooks
-            return _Stack(site or (code, frame.f_lasti), library, without_twin)
+        is_twin = any(isinstance(constant, ModuleType) for constant in code.co_consts)  # its hooks
+        if is_twin and package != "numpy":
+            return _Stack(library, without_twin, site or (code, frame.f_lasti))
         if package == "glassgrad":
             pass
         elif "-packages" in code.co_filename or code.co_filename.startswith(_PYTHON_FOLDER):
-            library = f"{package}.{code.co_qualname.removesuffix('.__init__')}"
+            if library is None or "<locals>" not in code.co_qualname:  # not a decorator's name
+                library = f"{package}.{code.co_qualname.removesuffix('.__init__')}"
         else:
-            site, library, without_twin = site or (code, frame.f_lasti), None, code
+            site, without_twin = site or (code, frame.f_lasti), code
         frame = frame.f_back
-    return _Stack(site, library, without_twin)
+    return _Stack(library, without_twin, site)

@@ -25,6 +25,8 @@ def concrete(x: Any, target: str = "a plain value") -> Any:
         return x.value
     node = node_of(x, tape)
     if is_active(x):
+        if advice.is_making_text():
+            return read_only(x.value)
         problem = f"A value being differentiated was turned into {target}, losing its gradient."
         tape.refuse(advice.conversion_error(problem))
     tape.guard(node, x.value)

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from glassgrad import ops
+from glassgrad.core.dispatch import WRAPPERS
 from glassgrad.core.errors import complex_error, trace_error
 from glassgrad.core.primitive import Array, dtype_of, shape_of
 from glassgrad.ops.structure import stack
+from glassgrad.tracing import advice
 from glassgrad.tracing.tracer import Tracer
 
 _NUMBERS = frozenset({float, int, bool})
@@ -26,12 +28,16 @@ def operand(x: Any) -> Array:
         return x
     if isinstance(x, (list, tuple)) and holds_tracer(x):
         return _stack_nested(x)
+    if type(x) in WRAPPERS and WRAPPERS[type(x)].tracers(x):
+        return operand(WRAPPERS[type(x)].array(x))
     if type(x) is not np.ndarray and not isinstance(x, np.generic):
         if isinstance(x, np.matrix) or (isinstance(x, np.ndarray) and hasattr(x, "mask")):
             raise trace_error(
                 f"A {type(x).__name__} has arithmetic of its own, which is not supported.",
                 "Use a plain array: np.asarray(m), or m.filled(0) and np.where for a mask.",
             )
+        if isinstance(x, np.ndarray) and (hasattr(x, "unit") or hasattr(x, "units")):
+            raise advice.labelled_error(type(x).__name__)
         original, x = x, np.asarray(x)
         if x.dtype.kind in "OSU":
             raise _not_a_number(f"a {type(original).__name__}")
@@ -54,6 +60,8 @@ def operator_operand(x: Any) -> Array:
     if isinstance(x, (np.ndarray, Tracer, np.generic, list, tuple, range, int, float, complex)):
         return operand(x)
     defers = getattr(x, "__array_ufunc__", True) is None or not hasattr(x, "__array__")
+    if not defers and (hasattr(x, "iloc") or hasattr(x, "dims")):  # pandas or xarray
+        raise advice.labelled_error(type(x).__name__)
     return NotImplemented if defers else operand(x)
 
 

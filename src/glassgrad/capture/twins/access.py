@@ -1,4 +1,4 @@
-"""Attributes, items and iteration in a twin.
+"""Attributes and items in a twin.
 
 A store, as in `a.name = v`, goes through a stand-in for `a`. The stand-in lives for that one step,
 and it lets the store stay where Python allows any target: in a tuple, a `for` or a `with`.
@@ -8,35 +8,41 @@ from __future__ import annotations
 
 import functools
 from collections import deque
-from collections.abc import Iterator
-from types import FunctionType, MemberDescriptorType, MethodDescriptorType, ModuleType
+from types import FunctionType, MemberDescriptorType, MethodDescriptorType
 from typing import Any
 
 import numpy as np
 
 from glassgrad.capture.twins import constructors
 from glassgrad.capture.twins.authors import (
-    LIBRARIES,
+    NO_USER_CODE,
     class_member,
+    is_librarys,
+    is_table,
     is_users,
-    package_of,
+    tables,
     users_method,
 )
-from glassgrad.capture.twins.handles import TRACERS, any_tracer, fresh, note_store, plain, refuse
+from glassgrad.capture.twins.handles import (
+    TRACERS,
+    any_tracer,
+    fresh,
+    plain,
+    refuse,
+    replace_tracers,
+    unwrapped,
+)
 from glassgrad.capture.twins.making import twin_of
+from glassgrad.capture.twins.stores import note_store
+from glassgrad.core.dispatch import WRAPPERS
+from glassgrad.core.errors import trace_error
 from glassgrad.core.ownership import read_only
 from glassgrad.tracing import Tracer, advice, concrete, indexing, is_active, is_traced
 from glassgrad.tracing.views import View
 
 _BUILT_IN = frozenset({list, tuple, dict, str, range, deque, zip, enumerate})
-_NO_USER_CODE = _BUILT_IN | TRACERS | {np.ndarray, np.float64, ModuleType, type}
 _PLAIN_MEMBERS = {FunctionType, MemberDescriptorType, MethodDescriptorType, float, int}
 _NUMBERS = frozenset({float, int, np.float64})
-
-
-def _is_librarys(x: Any) -> bool:
-    package = package_of(type(x))
-    return package in LIBRARIES and package != "glassgrad"
 
 
 # Attributes
@@ -45,7 +51,7 @@ def _is_librarys(x: Any) -> bool:
 def attributes(owner: Any, name: str) -> Any:
     """`owner`, to read `name` from; or a stand-in, if that would run the user's code."""
     kind = type(owner)
-    if kind in _NO_USER_CODE:
+    if kind in NO_USER_CODE:
         return owner
     member = class_member(kind, name)
     if member is None:  # only the stand-in learns how Python spells a private name
@@ -55,6 +61,8 @@ def attributes(owner: Any, name: str) -> Any:
 
 def get_attribute(owner: Any, name: str) -> Any:
     member = class_member(type(owner), name)
+    if name == "values" and type(owner) in WRAPPERS and any_tracer(owner):
+        return unwrapped(owner)
     if isinstance(member, property):
         if is_users(getter := member.fget) and not hasattr(type(owner), "__getattr__"):
             return twin_of(getter)(owner)  # type: ignore[arg-type]
@@ -75,8 +83,15 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         setter(owner, name, value)
     elif isinstance(member, property) and is_users(member.fset):
         twin_of(member.fset)(owner, value)  # type: ignore[arg-type]
+    elif kind in TRACERS and name in ("shape", "dtype"):
+        problem = f"The {name} of an array cannot be changed in place here."
+        refuse(trace_error(problem, "Write `a = a.reshape(shape)` or `a = a.astype(dtype)`."))
+    elif not is_librarys(owner):
+        setattr(owner, name, value)
+    elif is_table(owner) and name in getattr(owner, "columns", ()):
+        set_item(owner, name, value)
     else:
-        setattr(owner, name, plain(value) if any_tracer(value) and _is_librarys(owner) else value)
+        setattr(owner, name, plain(value))
     note_store(owner, name, value)
 
 
@@ -115,7 +130,14 @@ def item(owner: Any, index: Any) -> Any:
         return method(owner, index)
     if (owner is np.r_ or owner is np.c_) and any_tracer(_parts(index), is_traced):
         return constructors.joined(owner, index)
-    return owner[plain(index)]
+    return owner[_index_for(owner, index)]
+
+
+def _index_for(owner: Any, index: Any) -> Any:
+    """A library would take a traced integer or mask for a label or a sequence."""
+    if not is_librarys(owner):
+        return plain(index)
+    return replace_tracers(index, lambda x: x if is_active(x) else concrete(x))
 
 
 def _parts(index: Any) -> list[Any]:
@@ -156,6 +178,8 @@ def set_item(owner: Any, index: Any, value: Any) -> None:
         else:
             indexing.write(owner, index, value if is_traced(owner) else plain(value))
     elif isinstance(owner, np.ndarray):
+        if owner.dtype.names and any_tracer(value, is_active):
+            refuse(trace_error("A structured array cannot be traced.", "Use a dict of arrays."))
         if owner.dtype.kind == "f" and any_tracer(value, is_active):
             refuse(advice.plain_array_error("A traced value"))
         is_whole = type(value) in TRACERS and owner.dtype.kind != "O" and value.ndim > 0
@@ -165,8 +189,10 @@ def set_item(owner: Any, index: Any, value: Any) -> None:
     elif isinstance(owner, (list, dict, deque)):
         owner[index] = value
         note_store(owner, None, value)
+    elif is_table(getattr(owner, "obj", owner)) and any_tracer(value, is_traced):  # or `df.loc`
+        tables().store(owner, _index_for(owner, index), value)
     else:
-        owner[plain(index)] = plain(value)
+        owner[_index_for(owner, index)] = plain(value)
 
 
 class _Items:
@@ -180,44 +206,3 @@ class _Items:
 
 
 item_target = _Items
-
-
-# Iteration
-
-
-def each(owner: Any) -> Any:
-    """What to loop over in place of `owner`."""
-    start = None if type(owner) in _NO_USER_CODE else users_method(type(owner), "__iter__")
-    if start is None:
-        return owner
-    iterator = start(owner)
-    step = users_method(type(iterator), "__next__")
-    return iterator if step is None else _stepped(iterator, step)
-
-
-def _stepped(iterator: Any, step: Any) -> Iterator[Any]:
-    while True:
-        try:
-            value = step(iterator)
-        except StopIteration:
-            return
-        yield value
-
-
-def pattern_class(kind: Any) -> Any:
-    """What `case kind():` should test against, so that a tracer matches as its value would."""
-    if not any(issubclass(number, kind) for number in _STANDS_FOR):
-        return kind
-    return _matcher(kind)
-
-
-_STANDS_FOR = (np.ndarray, float, int, bool, np.float64, np.float32, np.int64, np.bool_)
-
-
-@functools.cache
-def _matcher(kind: type) -> type:
-    class Matches(type):
-        def __instancecheck__(cls, x: Any) -> bool:
-            return isinstance(x.value if type(x) in TRACERS else x, kind)
-
-    return Matches(kind.__name__, (float,), {})  # as with `float`, `case kind(v)` binds the subject

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import os
 import sys
+from collections import deque
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from glassgrad.capture.twins.handles import ATOMS, TRACERS
 from glassgrad.capture.twins.making import twin_of
 
 PYTHON = "python"
@@ -19,6 +22,9 @@ LIBRARIES = frozenset({
     "PIL", "torch", "jax", "tensorflow", "autograd", "numba", "llvmlite", "mpi4py", "joblib",
     "dask", "tqdm", "rich", "IPython", "ipykernel", "pytest", "_pytest", "hypothesis",
 })  # fmt: skip
+
+#: Common types whose attributes and methods are sure to run no code of the user's.
+NO_USER_CODE = ATOMS | TRACERS | {list, tuple, dict, range, deque, zip, enumerate, ModuleType}
 
 _PYTHON_FOLDER = os.path.dirname(os.__file__) + os.sep
 
@@ -56,7 +62,30 @@ def is_users(function: Any) -> bool:
     if type(function) is not FunctionType:
         return False
     package = package_of(function)
+    if package == "numpy":
+        return "." in function.__qualname__ and is_followed(function)
     return package != PYTHON and package not in LIBRARIES
+
+
+def is_followed(function: FunctionType) -> bool:
+    """NumPy's polynomials are themselves everyday NumPy code, so twins serve for them too."""
+    module = function.__globals__["__name__"]
+    return module.startswith(("numpy.polynomial.", "numpy.lib._polynomial_impl"))
+
+
+def is_librarys(x: Any) -> bool:
+    package = package_of(type(x))
+    return package in LIBRARIES and package != "glassgrad"
+
+
+def is_table(x: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(x, (pandas.Series, pandas.DataFrame))
+
+
+def tables() -> Any:
+    """Our support for pandas, which imports it."""
+    return importlib.import_module("glassgrad.capture.twins.tables")
 
 
 def class_member(kind: type, name: str) -> Any:

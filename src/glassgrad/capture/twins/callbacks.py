@@ -10,9 +10,8 @@ import numpy as np
 
 from glassgrad.capture.twins.constructors import array
 from glassgrad.capture.twins.handles import any_tracer, plain
-from glassgrad.core.errors import trace_error
-from glassgrad.core.primitive import Array, dtype_of, shape_of
-from glassgrad.tracing import Tracer, as_array, handle, is_traced, python_number, value_of
+from glassgrad.core.primitive import Array, shape_of
+from glassgrad.tracing import Tracer, as_array, is_traced, python_number, value_of
 
 
 def vectorized(original: np.vectorize, f: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -54,44 +53,14 @@ def _collected(results: list[Any], shape: tuple[int, ...], dtype: Any) -> Array:
     return objects.reshape(shape)
 
 
-def apply_along_axis(
-    func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any
-) -> Array:
-    arr = arr if isinstance(arr, Tracer) else _array(arr)
-    axis = np.lib.array_utils.normalize_axis_index(axis, arr.ndim)
-    lines = np.moveaxis(arr, axis, -1)
-    results = [func1d(lines[index], *args, **kwargs) for index in np.ndindex(lines.shape[:-1])]
-    if not results:
-        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
-    stacked = array(results, _array(results[0]).dtype)
-    inner = stacked.shape[1:]
-    stacked = stacked.reshape(*lines.shape[:-1], *inner)
-    return np.moveaxis(stacked, range(-len(inner), 0), range(axis, axis + len(inner)))
-
-
-def piecewise(x: Any, condlist: Any, funclist: list[Any], *args: Any, **kwargs: Any) -> Array:
-    x = _array(x)
-    conditions = array(condlist, bool)
-    if conditions.ndim == x.ndim:
-        conditions = conditions[None]
-    masks = list(conditions)
-    if len(funclist) == len(masks) + 1:
-        masks.append(~np.any(conditions, axis=0))
-    if len(funclist) != len(masks):
-        raise ValueError(f"with {len(masks)} conditions, {len(funclist)} functions do not fit")
-    result = handle(np.zeros(x.shape, dtype_of(x)))
-    if not isinstance(result, Tracer):
-        raise trace_error("np.piecewise needs real numbers here.", "Use np.where or np.select.")
-    for mask, piece in zip(masks, funclist, strict=True):
-        if not callable(piece):
-            result[mask] = piece
-        elif (part := x[mask]).size:
-            result[mask] = piece(part, *args, **kwargs)
-    return result
-
-
 def ndenumerate(arr: Any) -> Any:
     if not any_tracer(arr):
         return np.ndenumerate(arr)
     arr = as_array(arr)
     return ((index, arr[index]) for index in np.ndindex(arr.shape))
+
+
+def nditer(op: Any, *args: Any, **kwargs: Any) -> Any:
+    if not isinstance(op, Tracer) or args or kwargs:
+        return np.nditer(plain(op), *args, **kwargs)
+    return iter(np.ravel(op, "K"))

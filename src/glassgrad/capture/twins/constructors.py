@@ -13,6 +13,7 @@ import numpy as np
 
 from glassgrad import ops
 from glassgrad.capture.arrays import astype, copy
+from glassgrad.capture.ranges import linspace
 from glassgrad.capture.shapes import plain_shape
 from glassgrad.capture.twins.handles import any_tracer, plain, replace_tracers
 from glassgrad.core.dispatch import implements
@@ -120,48 +121,6 @@ def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -
     return ops.cast_to(start + step * np.arange(count), model.dtype)
 
 
-@implements(np.linspace)
-def linspace(
-    start: Any,
-    stop: Any,
-    num: int = 50,
-    endpoint: bool = True,
-    retstep: bool = False,
-    dtype: Any = None,
-    axis: int = 0,
-) -> Any:
-    num = operator.index(num)
-    model = np.linspace(plain_ends(start), plain_ends(stop), num, endpoint)
-    start, stop = (ops.cast_to(as_array(end), model.dtype) for end in (start, stop))
-    intervals = num - 1 if endpoint else num
-    step = (stop - start) / max(intervals, 1)
-    counts = np.arange(num, dtype=model.dtype).reshape(-1, *[1] * (model.ndim - 1))
-    points = counts * step + start
-    if endpoint and num > 1:
-        points = np.where(counts == intervals, stop, points)  # exactly, whatever the rounding
-    if dtype is not None:
-        points = astype(points if np.dtype(dtype).kind == "f" else np.floor(points), dtype)
-    points = np.moveaxis(points, 0, axis) if axis else points
-    return (points, step if intervals > 0 else np.nan) if retstep else points
-
-
-def plain_ends(end: Any) -> Any:
-    return replace_tracers(end, value_of)
-
-
-@implements(np.logspace)
-def logspace(
-    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0
-) -> Array:
-    return np.power(base, linspace(start, stop, num, endpoint))
-
-
-@implements(np.geomspace)
-def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Array:
-    start, stop = as_array(start), as_array(stop)
-    return start * np.exp(linspace(0.0, np.log(stop / start), num, endpoint))
-
-
 def joined(joiner: Any, index: Any) -> Array:
     """`np.r_[index]` or `np.c_[index]`."""
     parts = list(index if isinstance(index, tuple) else (index,))
@@ -172,7 +131,7 @@ def joined(joiner: Any, index: Any) -> Array:
 
 def _joined(joiner: Any, directive: list[str], parts: Any) -> Array:
     parts = [_range(part) if isinstance(part, slice) else part for part in parts]
-    dtype = joiner[(*directive, *plain_ends(parts))].dtype
+    dtype = joiner[(*directive, *replace_tracers(parts, value_of))].dtype
     arrays = [ops.cast_to(as_array(part), dtype) for part in parts]
     if not directive and joiner is np.r_:
         return np.concatenate([np.atleast_1d(x) for x in arrays])

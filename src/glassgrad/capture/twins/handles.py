@@ -1,7 +1,7 @@
 """Arrays become handles, so that traced values can be written into them, and turn back.
 
     fresh(array) ──> handle ──> plain(handle)      when a library is given it
-                        └─────> the array again    when the trace ends, wherever a twin stored it
+                        └─────> the array again    when the trace ends: see `stores`
 
 Only an array that nothing else refers to becomes a handle, so no other code can miss a write.
 """
@@ -9,23 +9,23 @@ Only an array that nothing else refers to becomes a handle, so no other code can
 from __future__ import annotations
 
 import sys
-import threading
 from collections import deque
 from collections.abc import Callable
-from types import CellType
 from typing import Any, NoReturn
 
 import numpy as np
 
+from glassgrad.core.dispatch import WRAPPERS
 from glassgrad.core.errors import TraceError
-from glassgrad.tracing import Tracer, handle, is_traced, open_tape
+from glassgrad.tracing import Tracer, handle, is_traced, open_tape, operand
 from glassgrad.tracing.views import View
 
 TRACERS = frozenset({Tracer, View})
-_CONTAINERS = frozenset({list, tuple, dict, deque})
-_MAY_HOLD = TRACERS | _CONTAINERS
-# No array has more axes than this. It also ends the search of a list that holds itself.
-_DEEPEST = 64
+CONTAINERS = (list, tuple, dict, deque)
+#: The commonest of the types that neither are nor hold a tracer.
+ATOMS = frozenset({float, int, bool, str, type, type(None), np.ndarray, np.float64, np.int64})
+#: No array has more axes than this. It also ends the search of a list that holds itself.
+DEEPEST = 64
 
 
 def _references(value: Any) -> int:
@@ -70,10 +70,13 @@ def any_tracer(x: Any, test: Callable[[Any], bool] | None = None, depth: int = 0
     kind = type(x)
     if kind in TRACERS:
         return test is None or test(x)
-    if kind not in _CONTAINERS or depth > _DEEPEST:
+    if isinstance(x, CONTAINERS) and depth < DEEPEST:
+        items = x.values() if isinstance(x, dict) else x
+    elif kind in WRAPPERS:
+        items = WRAPPERS[kind].tracers(x)
+    else:
         return False
-    items = x.values() if kind is dict else x
-    if _MAY_HOLD.isdisjoint(map(type, items)):
+    if ATOMS.issuperset(map(type, items)):
         return False
     for item in items:  # noqa: SIM110 (a generator would double the cost of a NumPy call)
         if any_tracer(item, test, depth + 1):
@@ -82,20 +85,25 @@ def any_tracer(x: Any, test: Callable[[Any], bool] | None = None, depth: int = 0
 
 
 def replace_tracers(x: Any, change: Callable[[Any], Any], depth: int = 0) -> Any:
-    """x with `change` applied to each tracer. Containers that hold none keep their identity."""
-    kind = type(x)
-    if kind in TRACERS:
+    """x with `change` applied to each tracer, and to each pandas object that wraps some.
+
+    Containers that hold none keep their identity.
+    """
+    if type(x) in TRACERS:
         return change(x)
     if not any_tracer(x, None, depth):
         return x
-    if kind is dict:
+    if type(x) in WRAPPERS:
+        return change(x)
+    if isinstance(x, dict):
         return {key: replace_tracers(item, change, depth + 1) for key, item in x.items()}
-    return kind([replace_tracers(item, change, depth + 1) for item in x])
+    items = [replace_tracers(item, change, depth + 1) for item in x]
+    return getattr(x, "_make", tuple)(items) if isinstance(x, tuple) else items
 
 
 def plain(x: Any) -> Any:
     """x with the real array, not a copy, in place of each handle that holds no traced data."""
-    return replace_tracers(x, _unwrapped)
+    return replace_tracers(x, lambda part: part.value if is_handle(part) else part)
 
 
 def values(x: Any) -> Any:
@@ -103,87 +111,26 @@ def values(x: Any) -> Any:
     return replace_tracers(x, _shown)
 
 
+def unwrapped(x: Any) -> Any:
+    """x with a traced array in place of each pandas object that has traced columns."""
+    return replace_tracers(x, operand) if WRAPPERS else x
+
+
 def is_handle(x: Any) -> bool:
     return type(x) in TRACERS and x.tape is None
 
 
-def _unwrapped(x: Tracer) -> Any:
-    return x.value if x.tape is None else x
+def is_left_over(x: Any) -> bool:
+    """Whether x is a tracer whose trace has ended."""
+    return type(x) in TRACERS and x.tape is not None and not x.tape.depth
 
 
-def _shown(x: Tracer) -> Any:
+def _shown(x: Any) -> Any:
+    if type(x) in WRAPPERS:
+        return WRAPPERS[type(x)].shown(x)
     return x.value.copy() if is_traced(x) and isinstance(x.value, np.ndarray) else x.value
 
 
 def refuse(error: TraceError) -> NoReturn:
     """Raise now, and again when the trace ends in case the user's code swallows it."""
     open_tape().refuse(error)
-
-
-# Handles in places that may outlive the trace
-
-
-class _Thread(threading.local):
-    #: Objects with the name of an attribute, and containers with a key or None, by their ids.
-    places: dict[tuple[int, Any], Any] | None = None
-
-
-_thread = _Thread()
-
-
-def note_store(owner: Any, name: str | None, value: Any) -> None:
-    """A twin has put `value` in a container, or in an attribute or variable of that `name`."""
-    if type(value) in _MAY_HOLD and _thread.places is not None and any_tracer(value, is_handle):
-        _thread.places[id(owner), name] = owner
-
-
-def note_variable(reader: Any) -> None:
-    """A twin has assigned to the global or nonlocal variable that `reader` returns."""
-    if reader.__closure__:
-        note_store(reader.__closure__[0], "cell_contents", reader())
-    else:
-        note_store(reader.__globals__, reader.__code__.co_names[0], reader())
-
-
-def start_lending() -> bool:
-    """Says whether this call is the outermost, and so must `take_back` when it ends."""
-    is_outermost = _thread.places is None
-    if is_outermost:
-        _thread.places = {}
-    return is_outermost
-
-
-def take_back() -> None:
-    """Put the real array wherever a twin stored a handle that still holds no traced data."""
-    places, _thread.places = _thread.places or {}, None
-    for (_, name), owner in places.items():
-        if name is None:
-            _restored(owner)
-        elif type(owner) is dict:
-            if name in owner:
-                owner[name] = _restored(owner[name])
-        elif name in getattr(owner, "__dict__", ()) and not isinstance(owner, type):
-            vars(owner)[name] = _restored(vars(owner)[name])
-        elif type(owner) is CellType or isinstance(owner, type) or hasattr(owner, "__slots__"):
-            _restore_attribute(owner, name)
-
-
-def _restore_attribute(owner: Any, name: str) -> None:
-    try:
-        value = getattr(owner, name)
-    except (AttributeError, ValueError):  # deleted since
-        return
-    if (restored := _restored(value)) is not value:
-        (setattr if isinstance(owner, type) else object.__setattr__)(owner, name, restored)
-
-
-def _restored(x: Any, depth: int = 0) -> Any:
-    """As `plain`, but lists and dicts change in place, since the user holds them."""
-    if not isinstance(x, (list, dict, deque)):
-        return plain(x)
-    items = list(x.values()) if isinstance(x, dict) else x
-    if depth <= _DEEPEST and not _MAY_HOLD.isdisjoint(map(type, items)):
-        for key, item in list(x.items() if isinstance(x, dict) else enumerate(x)):
-            if type(item) in _MAY_HOLD and (restored := _restored(item, depth + 1)) is not item:
-                x[key] = restored
-    return x

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,20 +10,24 @@ import numpy as np
 
 from glassgrad import ops
 from glassgrad.capture.twins import sparse
+from glassgrad.capture.twins.authors import is_table, tables
+from glassgrad.capture.twins.draws import random_call
 from glassgrad.capture.twins.handles import (
+    ATOMS,
     TRACERS,
     any_tracer,
     each_fresh,
     plain,
     refuse,
     replace_tracers,
+    unwrapped,
     values,
 )
-from glassgrad.core.dispatch import FUNCTIONS, METHODS
+from glassgrad.capture.twins.making import twin_of
+from glassgrad.core.dispatch import FUNCTIONS, METHODS, WRAPPERS, find
 from glassgrad.tracing import (
     Tracer,
     advice,
-    apply,
     concrete,
     foreign,
     is_active,
@@ -30,18 +35,20 @@ from glassgrad.tracing import (
     operand,
     protocols,
     untraced,
-    value_of,
 )
+from glassgrad.tracing.operands import listed
+from glassgrad.tracing.operators import UFUNCS
+from glassgrad.tracing.shortcuts import apply_to_one
 
 Call = Callable[..., Any]
 
 _DISPATCHER = type(np.sum)
-_READY = TRACERS | {float, int}
-# Each of these draws by scaling a standard draw, so the result is differentiable in its arguments.
-_SCALED_DRAWS = {
-    "normal": lambda draw, loc=0.0, scale=1.0, size=None: _scaled(draw, loc, scale, size),
-    "uniform": lambda draw, low=0.0, high=1.0, size=None: _scaled(draw, low, high - low, size),
-}
+_READY = TRACERS | {float, int, np.float64, np.ndarray}
+# NumPy passes each of these on to a pandas object's own method, which skips NaN and keeps labels.
+_ASKS_THE_TABLE = {
+    "sum", "prod", "mean", "std", "var", "min", "max", "amin", "amax", "argmin", "argmax", "cumsum",
+    "cumprod", "clip", "round", "around", "squeeze", "transpose", "take", "repeat", "argsort",
+}  # fmt: skip
 _ONLY_DRAWS = {
     "plot", "scatter", "semilogx", "semilogy", "loglog", "errorbar", "bar", "step", "imshow",
     "matshow", "pcolormesh", "contour", "contourf", "quiver", "fill_between", "axhline", "axvline",
@@ -54,7 +61,7 @@ def name_of(g: Any) -> str:
 
 
 def _is_registered(g: Any) -> bool:
-    return type(g).__hash__ is not None and g in FUNCTIONS
+    return type(g).__hash__ is not None and find(g) is not None
 
 
 def _sizes_fixed(x: Any) -> Any:
@@ -74,14 +81,17 @@ def _opaque(g: Call, args: Any, kwargs: Any) -> Any:
 
 
 def ufunc_call(ufunc: np.ufunc) -> Call:
-    op, inputs = ops.UFUNCS.get(ufunc), ufunc.nin
+    op, quick, inputs = ops.UFUNCS.get(ufunc), UFUNCS.get(ufunc), ufunc.nin
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if op and not kwargs and len(args) == inputs:
+        if op and quick and not kwargs and len(args) == inputs:
             first = args[0]
-            if type(first) in TRACERS and first.tape and type(args[-1]) in _READY:
-                return apply(op, args)
-        return _by_protocol(ufunc, args, kwargs, writes=len(args) > ufunc.nin)
+            if type(first) in TRACERS and first.tape:
+                if inputs == 1:
+                    return apply_to_one(op, first)
+                if type(args[1]) in _READY:
+                    return quick(*args)
+        return _by_protocol(ufunc, args, kwargs, writes=len(args) > inputs)
 
     return call
 
@@ -91,10 +101,15 @@ def ufunc_method(method: Any) -> Call:
 
 
 def _by_protocol(g: Call, args: Any, kwargs: Any, writes: bool) -> Any:
-    if not any_tracer(args) and not kwargs:
+    if not kwargs and (
+        ATOMS.issuperset(map(type, args)) or not any_tracer(list(map(listed, args)))
+    ):
         return g(*args)
+    args = tuple(map(listed, args))
     if not (writes or "out" in kwargs or any_tracer((args, kwargs), is_traced)):
         return g(*plain(args), **plain(kwargs))
+    if not writes and any(map(is_table, args)) and not TRACERS.isdisjoint(map(type, args)):
+        return tables().operate(functools.partial(g, **kwargs), *args)
     # NumPy looks for a tracer among the arguments, but not inside a list.
     is_index = writes and g.__name__ == "at"
     stacked = [x if at == 1 and is_index else _stacked(x) for at, x in enumerate(args)]
@@ -102,21 +117,36 @@ def _by_protocol(g: Call, args: Any, kwargs: Any, writes: bool) -> Any:
 
 
 def _stacked(x: Any) -> Any:
-    return operand(x) if type(x) in (list, tuple) and any_tracer(x) else x
+    return operand(x) if isinstance(x, (list, tuple)) and any_tracer(x) else x
 
 
 def numpy_call(g: Call) -> Call:
     def call(*args: Any, **kwargs: Any) -> Any:
-        if not (args and type(args[0]) in TRACERS) and not any_tracer((*args, *kwargs.values())):
-            return each_fresh(g(*args, **kwargs))
+        if not (args and type(args[0]) in TRACERS):
+            if not ATOMS.issuperset(map(type, args)):
+                args = tuple(map(listed, args))
+            if not any_tracer((*args, *kwargs.values())):
+                return each_fresh(g(*args, **kwargs))
+            if args and is_table(args[0]) and name_of(g) in _ASKS_THE_TABLE:
+                return tables().call(g, args, kwargs)
+        if WRAPPERS:
+            args, kwargs = unwrapped((args, kwargs))
         if _is_registered(g):
             return protocols.call_function(g, args, kwargs)
         if type(g) is _DISPATCHER and "out" in kwargs:
             return g(*args, **kwargs)
-        if type(g) is not _DISPATCHER and any_tracer((args, kwargs), is_active):
-            if not str(getattr(g, "__module__", "")).startswith("numpy.testing"):
-                return g(*plain(args), **plain(kwargs))  # `np.poly1d(c)(t)` needs only operators
         return _opaque(g, args, kwargs)
+
+    return call
+
+
+def followed_call(g: Any) -> Call:
+    """One of NumPy's functions that runs as a twin, if it is given traced values."""
+    as_it_is = numpy_call(g)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        is_needed = any_tracer((args, kwargs), is_traced) and not _is_registered(g)
+        return (twin_of(g) if is_needed else as_it_is)(*args, **kwargs)
 
     return call
 
@@ -128,45 +158,17 @@ def array_method(method: Any) -> Call:
         if not any_tracer((args, kwargs)):
             return method(*args, **kwargs)
         name, array = method.__name__, method.__self__
+        args, kwargs = unwrapped((args, kwargs))
         found = METHODS.get(name) or FUNCTIONS.get(getattr(np, name, None))
         if name in ("fill", "put") and any_tracer(args, is_active):
             refuse(advice.plain_array_error("A traced value"))
-        if found and not found.aliases and any_tracer((args, kwargs), is_traced):
+        changes = found.aliases if found else name in ("fill", "put", "resize", "partition")
+        if not changes and any_tracer((args, kwargs), is_traced):
             return protocols.attribute(array, name)(*args, **kwargs)
         if isinstance(kwargs.get("out"), Tracer):
             return protocols.attribute(array, name)(*args, **kwargs)
         args, kwargs = replace_tracers((args, kwargs), concrete)
         return method(*args, **kwargs)
-
-    return call
-
-
-def random_call(draw: Call) -> Call:
-    """A draw happens now, once, where jit can notice it. It is never recorded to run again."""
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        scaled = _SCALED_DRAWS.get(name_of(draw))
-        if scaled and any_tracer((args, kwargs), is_traced):
-            return scaled(draw, *map(_stacked, args), **kwargs)
-        args, kwargs = replace_tracers((args, kwargs), lambda x: concrete(x, "a plain array"))
-        return draw(*args, **kwargs)
-
-    return call
-
-
-def _scaled(draw: Call, shift: Any, scale: Any, size: Any) -> Any:
-    if draw.__name__ == "normal" and np.any(scale < 0):
-        raise ValueError("scale < 0")
-    if size is None:
-        size = np.broadcast_shapes(np.shape(shift), np.shape(scale)) or None
-    return shift + scale * draw(size=replace_tracers(size, concrete))
-
-
-def on_values(g: Call) -> Call:
-    """For a function that asks about types, or makes text."""
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return g(*replace_tracers(args, value_of), **kwargs)
 
     return call
 
@@ -180,6 +182,7 @@ def scipy_call(g: Call) -> Call:
             return each_fresh(_opaque(g, args, kwargs))
         from glassgrad.capture.scipy_surface import lookup  # only once SciPy is in use
 
+        args, kwargs = unwrapped((args, kwargs))
         if (found := lookup(g)) is not None:
             return found(*args, **kwargs)
         if _is_registered(g) or isinstance(g, np.ufunc):
@@ -199,6 +202,10 @@ def scipy_call(g: Call) -> Call:
 def compiled_call(g: Call) -> Call:
     """A routine in C, Fortran or the like, which only `gg.custom_vjp` can differentiate."""
     return lambda *args, **kwargs: _opaque(g, args, kwargs)
+
+
+def pandas_call(g: Call) -> Call:
+    return lambda *args, **kwargs: tables().call(g, args, kwargs)
 
 
 def library_call(g: Call, package: str) -> Call:

@@ -1,9 +1,9 @@
 """Python's operators in a twin. Each does what Python would, and also knows about:
 
 - the user's own `__add__` and its kin, which run as twins;
-- a sparse matrix times a traced array;
+- a sparse matrix or a pandas object beside a traced array;
 - `"%f" % t` and `[0.0] * n`, where a tracer stands for a Python number;
-- a handle beside something that only a real array can meet, such as `1j` or a pandas column.
+- a handle beside something that only a real array can meet, such as `1j`.
 """
 
 from __future__ import annotations
@@ -14,41 +14,53 @@ from typing import Any
 
 import numpy as np
 
+from glassgrad import ops
 from glassgrad.capture.twins import sparse
-from glassgrad.capture.twins.authors import class_member, is_users, users_method
-from glassgrad.capture.twins.handles import TRACERS, is_handle, values
+from glassgrad.capture.twins.authors import class_member, is_table, is_users, tables, users_method
+from glassgrad.capture.twins.catching import catching, checked
+from glassgrad.capture.twins.handles import TRACERS, any_tracer, is_handle, is_left_over, values
 from glassgrad.capture.twins.making import twin_of
-from glassgrad.tracing import Tracer, is_traced
-
-Binary = Callable[[Any, Any], Any]
+from glassgrad.tracing import Tracer, is_traced, operand, value_of
+from glassgrad.tracing.operators import BINARY
+from glassgrad.tracing.shortcuts import Binary, for_two
 
 _PLAIN = frozenset({float, int, bool, np.ndarray, np.float64, np.float32, np.int64, np.bool_})
 _NUMERIC = _PLAIN | TRACERS
 _SEQUENCES = (list, tuple, str, bytes)
 
-_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_MAY_RAISE = ("truediv", "floordiv", "mod", "pow")  # on some Python numbers
 
 #: By the name of the special method, without its underscores.
 OPERATORS: dict[str, Callable[..., Any]] = {}
 
 
-def _binary(name: str, mirrored: str, in_place: bool = False) -> Binary:
+def _binary(name: str, in_place: bool = False) -> Binary:
     names = [f"__i{name}__"] * in_place + [f"__{name}__"]
-    operate, reflected = getattr(operator, names[0]), f"__{mirrored}__"
-    # Calling the tracer's methods directly pays for the detour through this function.
-    on_left, on_right = getattr(Tracer, names[0]), getattr(Tracer, reflected)
+    operate, reflected = getattr(operator, names[0]), f"__{_MIRRORED.get(name, 'r' + name)}__"
+    on_left, on_right = getattr(Tracer, names[0]), BINARY[name]
+    compares, may_raise = name in _MIRRORED, name in _MAY_RAISE
 
     def hook(a: Any, b: Any) -> Any:
         left, right = type(a), type(b)
-        if left in _PLAIN:
-            if right in _PLAIN:
-                return operate(a, b)
-            if right in TRACERS and b.tape and not (in_place and left is np.ndarray):
-                return on_right(b, a)
-        elif left in TRACERS and a.tape and right in _NUMERIC:
-            return on_left(a, b)
-        if left not in _NUMERIC or right not in _NUMERIC:
+        if left in _PLAIN and right in _PLAIN:
+            return operate(a, b)
+        if compares and (is_left_over(a) or is_left_over(b)):
+            # A comparison carries no derivative, so `loss < best` may use an earlier trace's value.
+            return hook(*[x.value if is_left_over(x) else x for x in (a, b)])
+        if left in TRACERS and a.tape and right in _NUMERIC:
+            result = on_left(a, b)
+        elif left in _PLAIN and right in TRACERS and b.tape:
+            result = operate(a, b) if in_place and left is np.ndarray else on_right(a, b)
+        else:
+            return unusual(a, b)
+        return checked(result, operate, (a, b)) if may_raise and catching else result
+
+    def unusual(a: Any, b: Any) -> Any:
+        if type(a) not in _NUMERIC or type(b) not in _NUMERIC:
+            is_array = is_table(b) or (isinstance(b, (list, tuple)) and any_tracer(b))
+            if in_place and is_array and type(value_of(a)) is np.ndarray:
+                return operate(a, operand(b))
             result = _special(name, a, b)
             if result is NotImplemented:
                 result = _by_users_methods(a, b, names, reflected)
@@ -65,17 +77,21 @@ def _binary(name: str, mirrored: str, in_place: bool = False) -> Binary:
 def _special(name: str, a: Any, b: Any) -> Any:
     if name == "mod" and isinstance(a, (str, bytes)):
         return a % values(b)
+    if name == "matmul" and (is_table(a) or is_table(b)) and any_tracer((a, b), is_traced):
+        return tables().product(a, b)
+    for array, items in ((a, b), (b, a)):
+        if isinstance(items, (list, tuple)) and type(value_of(array)) is np.ndarray:
+            return BINARY[name](operand(a), operand(b)) if any_tracer(items) else NotImplemented
     if type(a) not in TRACERS and type(b) not in TRACERS:
         return NotImplemented
     tracer, other = (a, b) if type(a) in TRACERS else (b, a)
-    if (
-        name == "mul"
-        and isinstance(other, _SEQUENCES)
-        and isinstance(tracer.value, int | np.integer)
-    ):
+    is_count = isinstance(tracer.value, int | np.integer)
+    if name == "mul" and is_count and isinstance(other, _SEQUENCES):
         return other * operator.index(tracer)
     if is_traced(tracer) and sparse.is_sparse(other):
         return sparse.operate(name, a, b)
+    if is_traced(tracer) and is_table(other):
+        return tables().operate(getattr(operator, f"__{name}__"), a, b)
     return NotImplemented
 
 
@@ -110,10 +126,12 @@ def _unary(name: str) -> Callable[[Any], Any]:
     return hook
 
 
-for _name in _ARITHMETIC:
-    OPERATORS[_name] = _binary(_name, f"r{_name}")
-    OPERATORS[f"i{_name}"] = _binary(_name, f"r{_name}", in_place=True)
-for _name, _mirrored in _MIRRORED.items():
-    OPERATORS[_name] = _binary(_name, _mirrored)
+for _name in BINARY:
+    OPERATORS[_name] = _binary(_name)
+    if _name not in _MIRRORED:
+        OPERATORS[f"i{_name}"] = _binary(_name, in_place=True)
 for _name in ("neg", "pos", "invert", "abs"):
     OPERATORS[_name] = _unary(_name)
+# For the commonest, a twin calls the tracer's own code, and that calls the hook if it has to.
+for _name, _ufunc in {"add": np.add, "sub": np.subtract, "mul": np.multiply}.items():
+    OPERATORS[_name] = for_two(ops.UFUNCS[_ufunc], getattr(operator, _name), OPERATORS[_name])

@@ -6,7 +6,8 @@
     a.name        attributes(a, "name").name
     a[i]          item(a, i)
     a[i] = v      item_target(a)[i] = v      and so for `a.name = v`
-    for v in a    for v in each(a)
+    for v in a    for v in each(a)           and so for `*a` and `u, v = a`
+    try: ...      try: with catching: ...
 
 The new names are those of `hooks`. That module is planted in the twin as a constant, so the twin
 needs no global of its own. Every new node takes the place in the source of the one it stands for.
@@ -173,6 +174,9 @@ class _Rewriter(ast.NodeTransformer):
                 reports.append(_at(node, ast.Expr(_call("note_variable", node, reader))))
         self.generic_visit(node)
         node.value = _kept(node.value)
+        unpacks = all(isinstance(target, (ast.Tuple, ast.List)) for target in node.targets)
+        if unpacks and not isinstance(node.value, ast.Tuple):
+            node.value = _call("each", node.value, node.value)
         return [node, *reports]
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> list[ast.stmt]:
@@ -211,6 +215,12 @@ class _Rewriter(ast.NodeTransformer):
     def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
         self.generic_visit(node)
         node.iter = _call("each", node.iter, node.iter)
+        return node
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        self.generic_visit(node)
+        if node.handlers:
+            node.body = [_at(node, ast.With([ast.withitem(_hook("catching", node))], node.body))]
         return node
 
     def visit_Match(self, node: ast.Match) -> list[ast.stmt]:
@@ -273,6 +283,12 @@ class _Rewriter(ast.NodeTransformer):
             return _call("item", node, node.value, node.slice)
         if isinstance(node.ctx, ast.Store):
             node.value = _call("item_target", node, node.value)
+        return node
+
+    def visit_Starred(self, node: ast.Starred) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            node.value = _call("each", node, node.value)
         return node
 
     def visit_List(self, node: ast.List | ast.Tuple) -> ast.AST:

@@ -19,25 +19,29 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.capture.twins import callbacks, constructors, libraries, python
+from glassgrad.capture import applying
+from glassgrad.capture.twins import callbacks, constructors, draws, libraries, maths, python
 from glassgrad.capture.twins.access import set_attribute
 from glassgrad.capture.twins.authors import (
     LIBRARIES,
     PYTHON,
     class_member,
+    is_followed,
     is_users,
     module_of,
     package_of,
 )
-from glassgrad.capture.twins.handles import fresh, note_store
+from glassgrad.capture.twins.handles import fresh, plain
+from glassgrad.capture.twins.implicit import each
 from glassgrad.capture.twins.making import needs_no_twin, twin_codes, twin_of
+from glassgrad.capture.twins.stores import note_store
 from glassgrad.tracing import current_tape, value_of
 
 Call = Callable[..., Any]
 
 _STORES = {"append", "appendleft", "extend", "insert", "setdefault", "update"}
 _LOGS = {"debug", "info", "warning", "error", "exception", "critical", "log"}
-_WANT_BUFFERS = {"_hashlib", "_blake2", "hashlib", "zlib", "_struct", "_io", "json", "ctypes"}
+_WANT_BUFFERS = {"_hashlib", "_blake2", "hashlib", "zlib", "_struct", "_io", "ctypes"}
 # These look up `@name` in the frame that called them.
 _READ_THEIR_CALLER = {"query", "eval"}
 
@@ -74,8 +78,12 @@ def _library(g: Any) -> Any:
     if package == "glassgrad" or name in _READ_THEIR_CALLER:
         return g
     if package == "numpy":
+        if type(g) is FunctionType and is_followed(g):
+            return libraries.followed_call(g)
         is_random = module_of(g).startswith("numpy.random")
-        return (libraries.random_call if is_random else libraries.numpy_call)(g)
+        return (draws.random_call if is_random else libraries.numpy_call)(g)
+    if package == "pandas":
+        return _routing_callbacks(libraries.pandas_call(g), _giving_real_arrays)
     if package == "scipy":
         return libraries.scipy_call(g)
     if package == PYTHON:
@@ -88,8 +96,10 @@ def _library(g: Any) -> Any:
 def _standard(g: Any, module: str, name: str) -> Any:
     if module == "logging" and name in _LOGS:
         return python.logging_call(g)
-    if module == "statistics" and name in python.STATISTICS:
-        return python.formula(g, python.STATISTICS[name])
+    if module == "statistics" and name in maths.STATISTICS:
+        return maths.formula(g, maths.STATISTICS[name])
+    if module == "json" and name in ("dump", "dumps"):
+        return python.on_values(g)
     return python.on_real_arrays(g) if module in _WANT_BUFFERS else g
 
 
@@ -233,11 +243,11 @@ def _initialise_dataclass(instance: Any, init: Call, args: Any, kwargs: Any) -> 
 # Functions that are given a function
 
 
-def _routing_callbacks(g: Call) -> Call:
+def _routing_callbacks(g: Call, router: Call = route) -> Call:
     def routed(x: Any) -> Any:
         if type(x) is list and any(map(callable, x)):  # np.piecewise takes several
             return [routed(item) for item in x]
-        return route(x) if (callable(x) and not isinstance(x, type)) or x is float else x
+        return router(x) if (callable(x) and not isinstance(x, type)) or x is float else x
 
     def call(*args: Any, **kwargs: Any) -> Any:
         return g(*map(routed, args), **{name: routed(x) for name, x in kwargs.items()})
@@ -245,8 +255,16 @@ def _routing_callbacks(g: Call) -> Call:
     return call
 
 
+def _giving_real_arrays(callback: Any) -> Any:
+    """pandas knows NumPy's functions and the built-ins by identity, and the user's by name."""
+    if package_of(callback) in (PYTHON, *LIBRARIES) and module_of(callback) != "math":
+        return callback
+    routed = route(callback)
+    return functools.wraps(callback)(lambda *args, **kwargs: plain(routed(*args, **kwargs)))
+
+
 def _map(function: Any, *iterables: Any, **kwargs: Any) -> Any:
-    return map(route(function), *iterables, **kwargs)
+    return map(route(function), *map(each, iterables), **kwargs)
 
 
 def _in_trace(ours: Call, original: Call) -> Call:
@@ -268,12 +286,16 @@ def _fill_table() -> None:
     _always(np.fromiter, constructors.fromiter)
     _always(np.fromfunction, _routing_callbacks(np.fromfunction))
     _always(np.ndenumerate, callbacks.ndenumerate)
+    _always(np.nditer, callbacks.nditer)
     for g in (np.apply_along_axis, np.piecewise):
-        _always(g, _in_trace(_routing_callbacks(getattr(callbacks, g.__name__)), g))
+        _always(g, _in_trace(_routing_callbacks(getattr(applying, g.__name__)), g))
     asks_about_type = (np.isscalar, np.iterable, np.shape, np.ndim, np.size, np.finfo)
     makes_text = (np.array2string, np.array_str, np.array_repr, np.format_float_scientific)
-    for g in (*asks_about_type, *makes_text, np.format_float_positional):
-        _always(g, libraries.on_values(g))
+    writes_file = (np.save, np.savez, np.savez_compressed, np.savetxt)
+    for g in (*makes_text, np.format_float_positional, *writes_file):
+        _always(g, python.on_values(g))
+    for g in asks_about_type:
+        _always(g, python.on_type(g))
 
 
 _fill_table()

@@ -1,0 +1,134 @@
+"""The `math` and `statistics` modules, for traced numbers."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.capture.twins.catching import catching, checked
+from glassgrad.capture.twins.handles import TRACERS, any_tracer, plain, unwrapped
+from glassgrad.capture.twins.python import REPLACEMENTS, as_float, replaces
+from glassgrad.tracing import apply, as_array, is_traced, python_number, value_of
+from glassgrad.tracing.protocols import in_group
+
+Call = Callable[..., Any]
+
+
+def _one_operation(original: Call, ufunc: np.ufunc) -> Call:
+    """math's own function gives the value, and so its own errors. The ufunc gives the rest."""
+    op = ops.UFUNCS[ufunc]
+
+    def call(*args: Any) -> Any:
+        if TRACERS.isdisjoint(map(type, args)):
+            return original(*args)
+        result = apply(op, list(map(_double, args)), compute=original)
+        return checked(result, original, args) if catching else result
+
+    return call
+
+
+def _double(x: Any) -> Any:
+    return x if type(value_of(x)) in (float, np.float64) else as_float(x)
+
+
+def formula(original: Call, compute: Call) -> Call:
+    """A function of numbers, or of sequences of them, that `compute` writes in NumPy."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        args = tuple([list(x) if hasattr(x, "__next__") else x for x in args])
+        if not any_tracer((args, kwargs), is_traced):
+            return original(*plain(args), **kwargs)
+        result = in_group(original.__name__, compute, unwrapped(args), kwargs)
+        if result.dtype == bool:
+            return bool(result)
+        result = python_number(result) if is_traced(result) else result
+        return checked(result, original, args) if catching else result
+
+    return call
+
+
+def _doubles(items: Any) -> Any:
+    return ops.cast_to(as_array(items), np.dtype(float))
+
+
+def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    with np.errstate(invalid="ignore"):
+        tolerance = np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
+        return np.equal(a, b) | (np.isfinite(a - b) & (abs(a - b) <= tolerance))
+
+
+def _special(name: str) -> Call:
+    def compute(x: Any) -> Any:
+        from glassgrad.ops import special  # on first use, since it loads SciPy if that is there
+
+        return getattr(special, name)(_double(x))
+
+    return compute
+
+
+_UFUNCS = {
+    "asin": np.arcsin, "acos": np.arccos, "atan": np.arctan, "atan2": np.arctan2,
+    "asinh": np.arcsinh, "acosh": np.arccosh, "atanh": np.arctanh, "pow": np.power,
+    **{
+        name: getattr(np, name)
+        for name in (
+            "sqrt", "cbrt", "exp", "exp2", "expm1", "log2", "log10", "log1p", "sin", "cos", "tan",
+            "sinh", "cosh", "tanh", "fabs", "copysign", "fmod", "degrees", "radians",
+        )
+    },
+}  # fmt: skip
+_FORMULAS: dict[str, Call] = {
+    "hypot": lambda *sides: functools.reduce(np.hypot, map(_double, sides), 0.0),
+    "dist": lambda p, q: functools.reduce(np.hypot, _doubles(p) - _doubles(q), 0.0),
+    "fsum": lambda items: np.sum(_doubles(items)),
+    "sumprod": lambda p, q: np.dot(as_array(p), as_array(q)),
+    "fma": lambda x, y, z: _double(x) * _double(y) + _double(z),
+    "ldexp": lambda x, exponent: np.ldexp(_double(x), exponent),
+    "remainder": lambda x, y: _double(x) - np.rint(_double(x) / _double(y)) * _double(y),
+    "isnan": np.isnan,
+    "isinf": np.isinf,
+    "isfinite": np.isfinite,
+    "isclose": _isclose,
+    "erf": _special("erf"),
+    "erfc": _special("erfc"),
+    "gamma": _special("gamma"),
+    "lgamma": _special("gammaln"),
+}
+#: The statistics module works in exact fractions. It is seldom loaded, so these go by name.
+STATISTICS: dict[str, Call] = {
+    "mean": lambda data: np.mean(_doubles(data)),
+    "fmean": lambda data, weights=None: np.average(_doubles(data), weights=weights),
+    "geometric_mean": lambda data: np.exp(np.mean(np.log(_doubles(data)))),
+    "variance": lambda data: np.var(_doubles(data), ddof=1),
+    "pvariance": lambda data: np.var(_doubles(data)),
+    "stdev": lambda data: np.std(_doubles(data), ddof=1),
+    "pstdev": lambda data: np.std(_doubles(data)),
+}
+
+for _name, _ufunc in _UFUNCS.items():
+    REPLACEMENTS[getattr(math, _name)] = _one_operation(getattr(math, _name), _ufunc)
+for _name, _compute in _FORMULAS.items():
+    if hasattr(math, _name):
+        REPLACEMENTS[getattr(math, _name)] = formula(getattr(math, _name), _compute)
+
+_natural_log = _one_operation(math.log, np.log)
+
+
+@replaces(math.log)
+def _log(*args: Any) -> Any:
+    if len(args) == 2 and any_tracer(args):
+        return _natural_log(args[0]) / _natural_log(args[1])
+    return _natural_log(*args)
+
+
+@replaces(math.modf)
+def _modf(x: Any) -> tuple[Any, Any]:
+    if not is_traced(x):
+        return math.modf(x)
+    whole = python_number(np.trunc(_double(x)))
+    return as_float(x) - whole, whole

@@ -1,0 +1,200 @@
+"""Where tracers and pandas objects meet in a twin: operators, calls and stores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glassgrad.capture.twins.handles import any_tracer, plain, replace_tracers
+from glassgrad.capture.twins.stores import note_store
+from glassgrad.capture.twins.tables.column import Column, as_column, entries
+from glassgrad.core.dispatch import WRAPPERS, Wrapper
+from glassgrad.core.errors import trace_error
+from glassgrad.core.primitive import Array
+from glassgrad.tracing import Tracer, as_array, is_traced, value_of
+
+Call = Callable[..., Any]
+
+_LABELLED = (pd.Series, pd.DataFrame)
+_ARITHMETIC = {"add", "sub", "mul", "div", "truediv", "floordiv", "mod", "pow"}
+
+
+# The tracers inside a pandas object
+
+
+def _columns(x: Any) -> list[Any]:
+    if isinstance(x, pd.DataFrame):
+        return [series.array for _, series in x.items()]
+    return [x.array if isinstance(x, pd.Series) else x]
+
+
+def _tracers(x: Any) -> list[Tracer]:
+    if isinstance(x, pd.DataFrame) and Column.dtype not in x.dtypes.tolist():
+        return []
+    return [column.entries for column in _columns(x) if isinstance(column, Column)]
+
+
+def _array(x: Any) -> Array:
+    if isinstance(x, pd.DataFrame):
+        return np.column_stack(list(map(entries, _columns(x)))) if _tracers(x) else x.to_numpy()
+    return entries(x)
+
+
+def _shown(x: Any) -> Any:
+    if isinstance(x, pd.DataFrame):
+        return _restored(x.copy(deep=False))
+    array = np.array(value_of(entries(x)))
+    return pd.Series(array, x.index, name=x.name) if isinstance(x, pd.Series) else array
+
+
+def _restored(x: Any) -> Any:
+    if not isinstance(x, pd.DataFrame):
+        return _shown(x)
+    for position, column in enumerate(_columns(x)):
+        if isinstance(column, Column):
+            x.isetitem(position, _shown(column))
+    return x
+
+
+WRAPPERS.update(dict.fromkeys([Column, *_LABELLED], Wrapper(_tracers, _array, _shown, _restored)))
+
+
+def _labelled(array: Any, index: Any = None, columns: Any = None, name: Any = None) -> Any:
+    """A Series or DataFrame of a vector or matrix that may be traced."""
+    if not np.ndim(value_of(array)):
+        return array
+    if array.ndim == 1:
+        return pd.Series(as_column(array), index, name=name, copy=False)
+    if array.ndim > 2:
+        raise ValueError(f"A DataFrame must have two axes, not the shape {array.shape}.")
+    frame = pd.DataFrame({at: as_column(x) for at, x in enumerate(array.T)}, index, copy=False)
+    return frame if columns is None else frame.set_axis(columns, axis=1)
+
+
+# Operators
+
+
+def operate(function: Call, *operands: Any) -> Any:
+    """An operator or ufunc, given at least one tracer and one Series or DataFrame."""
+    model = next(x for x in operands if isinstance(x, _LABELLED))
+    with np.errstate(all="ignore"):  # as pandas has it
+        result = function(*[_aligned(x, model) for x in operands])
+    if result.shape != model.shape:
+        raise ValueError(f"A result of shape {result.shape} does not fit labels of {model.shape}.")
+    if model.ndim == 1:
+        return _labelled(result, model.index, name=model.name)
+    return _labelled(result, model.index, model.columns)
+
+
+def _aligned(x: Any, model: Any) -> Any:
+    if not isinstance(x, _LABELLED):
+        return x
+    if x is not model and (
+        x.ndim != model.ndim or not all(map(pd.Index.equals, x.axes, model.axes))
+    ):
+        raise trace_error(
+            "This step has traced values and pandas objects whose labels differ.",
+            "Give them the same labels, as with `b.reindex_like(a)`, or use `.to_numpy()`.",
+        )
+    return _array(x)
+
+
+def product(a: Any, b: Any) -> Any:
+    if isinstance(a, _LABELLED) and isinstance(b, _LABELLED):
+        if set(a.axes[-1]) != set(b.index):
+            raise ValueError("matrices are not aligned")
+        b = b if a.axes[-1].equals(b.index) else b.reindex(a.axes[-1])
+    result = as_array(_array(a)) @ as_array(_array(b))
+    rows = a.index if isinstance(a, pd.DataFrame) else None
+    columns = b.columns if isinstance(b, pd.DataFrame) else None
+    if rows is None and columns is None:
+        return result
+    if result.ndim == 1:
+        return _labelled(result, columns if rows is None else rows)
+    return _labelled(result, rows, columns)
+
+
+# Calls
+
+
+def call(g: Any, args: Any, kwargs: Any) -> Any:
+    """A function, class or method of pandas."""
+    name, owner = getattr(g, "__name__", ""), getattr(g, "__self__", None)
+    args, kwargs = plain((args, kwargs))
+    if not any_tracer((owner, args, kwargs)):
+        return _gathered(g(*args, **kwargs))
+    if g is pd.Series or g is pd.DataFrame:
+        return _constructed(g, *args, **kwargs)
+    if name == "to_numpy":
+        return as_array(_array(owner)).astype(args[0] if args else kwargs.get("dtype"))
+    if name == "dot":
+        return product(owner, *args, **kwargs)
+    is_operator = isinstance(owner, _LABELLED) and name.removeprefix("r") in _ARITHMETIC
+    if is_operator and args and isinstance(args[0], Tracer) and not args[0].ndim:
+        args = (_filled(owner, args[0]), *args[1:])
+    note_store(owner, None, owner)  # as for `frame.insert`
+    args, kwargs = replace_tracers((args, kwargs), _for_pandas)
+    return _gathered(g(*args, **kwargs))
+
+
+def _for_pandas(x: Any) -> Any:
+    if isinstance(x, Tracer) and x.ndim:
+        return as_column(x.copy()) if x.ndim == 1 else _labelled(x.copy())
+    return x
+
+
+def _filled(model: Any, number: Tracer) -> Any:
+    return _labelled(number + np.zeros(model.shape), *model.axes)
+
+
+def _constructed(kind: type, data: Any = None, index: Any = None, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(data, Tracer) and kind is pd.DataFrame:
+        matrix = data.reshape(len(data), -1).copy()
+        return _labelled(matrix, index, args[0] if args else kwargs.get("columns"))
+    return _gathered(kind(replace_tracers(data, _for_pandas), index, *args, **kwargs))
+
+
+def _gathered(x: Any) -> Any:
+    """pandas keeps traced numbers that it gets one by one, as from `apply`, as Python objects."""
+    if isinstance(x, pd.Series) and _has_traced_objects(x):
+        return pd.Series(Column._from_sequence(x), x.index, name=x.name, copy=False)
+    if isinstance(x, pd.DataFrame):
+        for position in np.flatnonzero(x.dtypes.to_numpy() == np.dtype(object)):
+            if _has_traced_objects(series := x.iloc[:, position]):
+                x.isetitem(position, Column._from_sequence(series))
+    return x
+
+
+def _has_traced_objects(series: pd.Series) -> bool:
+    if series.dtype != object or not any_tracer(items := series.tolist(), is_traced):
+        return False
+    return all(pd.api.types.is_number(value_of(item)) for item in items)
+
+
+# Stores
+
+
+def store(owner: Any, index: Any, value: Any) -> None:
+    """`owner[index] = value` for a traced value. The owner may be `frame.loc` or the like."""
+    table = getattr(owner, "obj", owner) if not isinstance(owner, _LABELLED) else owner
+    if isinstance(value, list):
+        value = as_array(value)
+    is_whole_column = owner is table and isinstance(table, pd.DataFrame) and isinstance(index, str)
+    if is_whole_column and isinstance(value, Tracer) and not value.ndim:
+        value = value + np.zeros(len(table))
+    elif isinstance(table, pd.DataFrame) and not is_whole_column:
+        for position, column in enumerate(_columns(table)):
+            if column.dtype.kind == "f" and not isinstance(column, Column):
+                table.isetitem(position, Column._from_sequence(column))
+    elif isinstance(table, pd.Series) and table.dtype.kind == "f" and not _tracers(table):
+        raise trace_error(
+            "A traced value was written into a Series of plain numbers, which cannot carry it.",
+            "Fill a NumPy array or a dict, and then make the Series from that.",
+        )
+    if isinstance(value, Tracer) and value.ndim == 2:
+        value = _labelled(value.copy(), table.index)
+    note_store(table, None, table)
+    owner[plain(index)] = _for_pandas(value)
