@@ -20,7 +20,7 @@ ProblemArgument = Annotated[
 ]
 ValuesArgument = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[NAME=VALUE]...", help="Inputs to supply or override: x=3"),
+    typer.Argument(metavar="NAME=VALUE", help="Inputs to supply or override: x=3"),
 ]
 
 
@@ -54,7 +54,12 @@ def explain(
     ] = False,
     form: Annotated[
         Format | None,
-        typer.Option("--format", case_sensitive=False, help="Default: txt, or the suffix of -o."),
+        typer.Option(
+            "--format",
+            metavar="FORMAT",
+            case_sensitive=False,
+            help=f"One of {', '.join(Format)}. Default: txt.",
+        ),
     ] = None,
     output: Annotated[
         Path | None,

@@ -71,9 +71,7 @@ class _Parser(Cursor):
         while True:
             if sign := self.take("*", "×", "·", "/", "@"):
                 kind = sign.kind
-            elif self.next.kind not in _STARTS_FACTOR or self.next.kind == within != "[":
-                return
-            elif within == "[" and (self.after_gap() or self.between_rows()):
+            elif not self.factor_follows(within):
                 return
             else:
                 self.check_side_by_side(start, divided)
@@ -85,6 +83,13 @@ class _Parser(Cursor):
                 kind = "·" if is_row else "ᵀ"
             is_row = self.is_transposed() or (is_row and not sign)
             self.emit(OPERATORS[kind], 2, first)
+
+    def factor_follows(self, within: str) -> bool:
+        if self.next.kind not in _STARTS_FACTOR:
+            return False
+        if within == "[":
+            return not (self.after_gap() or self.between_rows())
+        return self.next.kind != within  # a bar closes the one that is open
 
     def is_transposed(self) -> bool:
         """Whether the factor just read ends in a transpose."""

@@ -1,0 +1,168 @@
+"""What is written on wires and in gates, in Graphviz's HTML-like markup."""
+
+from __future__ import annotations
+
+import html
+import re
+import textwrap
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.core.primitive import Array
+from glassgrad.explanation import rules
+from glassgrad.explanation.circuit.gates import Gate
+from glassgrad.explanation.maths import notation, numbers
+from glassgrad.explanation.model import Fold, Step, Variable
+
+# The page's style sheet finds the parts of the figure by these colours.
+INK, WIRE, RED, FILL = "#1c2430", "#66707f", "#c4161c", "#eef2f8"
+
+_RULE = "#b9c1cd"
+_MOST_ROWS = _MOST_COLUMNS = 4
+_LONGEST_TEXT = 24
+_LINE = f'<td port="wire" bgcolor="{WIRE}" height="1" cellpadding="0"></td>'
+_SIGNS = {"add": "+", "subtract": "−", "multiply": "×", "divide": "÷", "matmul": "@"}
+
+
+def wire(variable: Variable, arrives: bool, continues: bool) -> str:
+    """The value above a stretch of wire, and the gradient below. Arrows join it to another row."""
+    name = _text(variable.name, bold=variable.is_named)
+    if variable.size > 1:
+        name += _text(f"  ({numbers.shape_text(variable.shape)})", WIRE, 11)
+    value = _value(variable.value, INK)
+    above = [name, value] if variable.size != 1 else [name + _text(" = ") + value]
+    below = "" if variable.gradient is None else _value(variable.gradient, RED, bold=True)
+    above[0] = _text("↳ ", WIRE) * arrives + above[0] + _text(" ↴", WIRE) * continues
+    return _table([*map(_cell, above), _LINE, _cell(below)], 'cellpadding="3"')
+
+
+def gate(gate: Gate) -> str:
+    """A pin for each wire with its local gradient, and then the operation."""
+    stop = gate.stop
+    if isinstance(stop, Fold):
+        lines = [_text(numbers.count(len(stop.steps), "more step"), bold=True)]
+        names = ", ".join(dict.fromkeys(step.name for step in stop.steps))
+        lines.append(_text(textwrap.shorten(names, _LONGEST_TEXT, placeholder=" …"), WIRE, 11))
+        if gate.omitted:
+            lines.append(_text(f"and {numbers.count(gate.omitted, 'more input')}", WIRE, 11))
+        return _table([_cell(line) for line in lines], 'cellpadding="3"')
+    pins = [_cell(_local(stop, at), f'port="pin{at}" height="20"') for at in gate.pins]
+    if gate.omitted:
+        pins.insert(-1, _cell(_text(f"{gate.omitted:,} more", WIRE, 11)))
+    title = _title(stop)
+    size = 20 if len(title) == 1 else 14
+    divider = f'border="{int(bool(stop.varied))}" sides="l" color="{_RULE}"'
+    span = f'rowspan="{len(pins) or 1}" height="30" width="30"'
+    operation = _cell(_text(title, size=size), f'port="out" {divider} {span}')
+    frame = f'border="1" color="{INK}" bgcolor="{FILL}" style="rounded" cellpadding="4"'
+    return _table(["".join(pins[:1]) + operation, *pins[1:]], frame)
+
+
+def share(value: Array) -> str:
+    """What one branch sends back."""
+    return _table([_LINE, _cell(_value(value, RED, 12, bold=True))], 'cellpadding="3"')
+
+
+def width(label: str) -> int:
+    """Roughly, in characters. Graphviz would know better, but differently for each font."""
+    return max(len(re.sub("<.*?>", "", row)) for row in label.split("</tr>"))
+
+
+def legend(output: str, has_rows: bool) -> str:
+    parts = [
+        _text("Above a wire: its value.", INK, 12),
+        _text(f"Below: the gradient of {_clipped(output)}.", RED, 12, bold=True, clip=False),
+        _text("In a gate: its local gradients.", RED, 12, clip=False),
+        *[_text("↴ goes on at ↳.", WIRE, 12)] * has_rows,
+    ]
+    return _table(["".join(map(_cell, parts))], 'cellpadding="7"')
+
+
+def _title(step: Step) -> str:
+    """The operation's sign or name, or its formula where constants take part."""
+    formula = rules.definition(step)
+    title = notation.text(formula).replace("-", "−")
+    if all(arg.op == "name" for arg in formula.args):
+        if formula.op == "multiply" and min(x.size for x in step.operands) > 1:
+            return "⊙"
+        if formula.op in _SIGNS:
+            return _SIGNS[formula.op]
+        if "=" not in title and (call := re.fullmatch(r"(\w+)\(.*\)", title)):
+            return call[1]
+    return title if len(title) <= _LONGEST_TEXT else _SIGNS.get(formula.op, step.name)
+
+
+def _local(step: Step, at: int) -> str:
+    operand, result = step.operands[at], step.result
+    if at not in step.varied:
+        return ""
+    if rules.is_entrywise(step):
+        rule = rules.rule_of(step, at)
+        if rule.local is not None and (rule.local.op == "number" or not _fits(result.shape)):
+            formula = notation.text(rule.local).replace("-", "−")
+            if len(formula) <= _LONGEST_TEXT:
+                return _text(formula, RED, 12)
+        return _value(rule.local_value, RED, 12)
+    if [node.op for node in step.nodes] == [ops.matmul] and step.operands[1 - at].name:
+        return _text(_clipped(step.operands[1 - at].name) + "ᵀ", RED, 12, clip=False)
+    is_reduction = any(
+        node.op is ops.sum or isinstance(node.op, ops.Reduction) for node in step.nodes
+    )
+    if result.size == 1 or (is_reduction and result.size < operand.size):
+        return _value(step.pull(np.ones(result.shape))[at], RED, 12)
+    if not _fits((result.size, operand.size)):
+        return _text("Jacobian", RED, 12)
+    return _value([np.ravel(step.pull(unit)[at]) for unit in np.eye(result.size)], RED, 12)
+
+
+def _fits(shape: tuple[int, ...]) -> bool:
+    """Whether an array of this shape is written out."""
+    *outer, rows, columns = (1, 1, *shape)
+    return set(outer) <= {1} and 0 < rows <= _MOST_ROWS and 0 < columns <= _MOST_COLUMNS
+
+
+def _value(value: Array, colour: str, size: int = 14, bold: bool = False) -> str:
+    array = np.asarray(value)
+
+    def written(text: str, size: int = size) -> str:
+        return _text(text.replace("-", "−"), colour, size, bold, clip=False)
+
+    if array.size == 1:
+        return written(numbers.number(array.item(), 5))
+    if not _fits(array.shape):
+        return written(numbers.summary(array).removeprefix("from "), 12)
+    digits = 4 if array.shape[-1] <= 2 else 3
+    rows = [[numbers.number(x, digits) for x in row] for row in array.reshape(-1, array.shape[-1])]
+    if array.ndim == 1:
+        return written(f"[{', '.join(rows[0])}]")
+    gap = _cell("", 'width="7"')
+    cells = [gap.join(_cell(written(x), 'align="right"') for x in row) for row in rows]
+    frame = f'rowspan="{len(rows)}" fixedsize="true" width="5" height="{len(rows) * (size + 4)}"'
+    bracket = f'<td border="1" color="{colour}" {frame} sides="{{}}"></td>'
+    cells[0] = bracket.format("ltb") + cells[0] + bracket.format("rtb")
+    return _table(cells, 'cellpadding="1"')
+
+
+def _clipped(text: str) -> str:
+    half = _LONGEST_TEXT // 2
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}…{text[1 - half :]}"
+
+
+def _text(
+    text: str, colour: str = INK, size: int = 14, bold: bool = False, clip: bool = True
+) -> str:
+    printable = "".join(c if c.isprintable() else " " for c in (_clipped(text) if clip else text))
+    # Graphviz replaces \N and its like even inside markup.
+    safe = html.escape(printable).replace("\\", "\\\\") or " "
+    return f'<font color="{colour}" point-size="{size}">{f"<b>{safe}</b>" if bold else safe}</font>'
+
+
+def _cell(content: str, attributes: str = "") -> str:
+    return f"<td {attributes}>{content}</td>"
+
+
+def _table(rows: list[str], attributes: str = 'cellpadding="2"') -> str:
+    body = "".join(f"<tr>{row}</tr>" for row in rows)
+    border = "" if "border" in attributes else 'border="0" '
+    return f'<table {border}cellborder="0" cellspacing="0" {attributes}>{body}</table>'

@@ -1,0 +1,88 @@
+"""The picture of a nudge: the output against one variable, with the tangent's slope triangle."""
+
+from __future__ import annotations
+
+import io
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from glassgrad.core.extras import require
+from glassgrad.explanation.circuit.labels import INK, RED, WIRE
+from glassgrad.explanation.maths import numbers
+
+if TYPE_CHECKING:
+    from glassgrad.explanation.nudging import Nudge
+
+_BLUE = "#1a5fb4"
+_SECONDS = 1.0  # to spend on the curve's points
+_STYLE = {
+    "font.size": 11,
+    "text.parse_math": False,  # a $ in a name is not a formula
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "svg.fonttype": "none",  # the viewer's fonts cover more scripts than matplotlib's
+    "svg.hashsalt": "slope",
+}
+
+
+def slope(nudge: Nudge, form: str) -> bytes:
+    """The file's content. `form` is svg, png or pdf."""
+    with require("matplotlib", "draw").rc_context(_STYLE):
+        figure = require("matplotlib.figure", "draw").Figure((6.4, 4), layout="constrained")
+        _draw(figure.subplots(), nudge)
+        content = io.BytesIO()
+        undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(form)
+        figure.savefig(content, format=form, dpi=200, metadata=undated)
+    return content.getvalue()
+
+
+def _run(nudge: Nudge) -> float:
+    """A round width for the triangle, over which the curve bends away from the tangent but stays
+    in sight. The nudge itself would be too small to see."""
+    run = 10.0 ** np.floor(np.log10(max(abs(nudge.at), 1.0)))
+    for narrower in (2, 2.5, 2) * 4:
+        rise = nudge.slope * run
+        bends = [nudge.output_at(nudge.at + k * run) - nudge.value - k * rise for k in (-1, 1)]
+        if np.all(np.abs(bends) <= 0.4 * abs(rise)) or (not rise and np.all(np.isfinite(bends))):
+            return float(run)
+        run /= narrower
+    return max(abs(nudge.at), 1.0) / 10  # a corner looks the same at any scale
+
+
+def _draw(axes: Any, nudge: Nudge) -> None:
+    x, y, run = nudge.at, nudge.value, _run(nudge)
+    count = int(np.clip(_SECONDS / max(nudge.cost, 1e-9), 9, 121))
+    xs = x + run * np.linspace(-2, 2, count | 1)
+    ys = np.array([nudge.output_at(at) for at in xs])
+    axes.plot(xs, np.where(np.isfinite(ys), ys, np.nan), color=_BLUE, lw=2.5, label=nudge.output)
+    axes.plot(x, y, "o", color=INK, zorder=3, label=f"{nudge.label} = {_number(x)}")
+    title = f"∂{nudge.output}/∂{nudge.label} = "
+    if np.isfinite(nudge.slope):
+        rise = nudge.slope * run
+        _triangle(axes, x, y, run, rise)
+        title += f"rise / run = {_number(rise)} / {_number(run)} = "
+    axes.set(xlabel=nudge.label, ylabel=nudge.output, title=title + _number(nudge.slope))
+    axes.grid(color=WIRE, alpha=0.15)
+    axes.legend(frameon=False, loc="upper left" if nudge.slope > 0 else "upper right")
+
+
+def _triangle(axes: Any, x: float, y: float, run: float, rise: float) -> None:
+    ends = np.array([-2, 2])
+    axes.plot(x + ends * run, y + ends * rise, "--", color=RED, lw=1.5, label="tangent")
+    corners = [x, x + run, x + run], [y, y, y + rise]
+    axes.fill(*corners, color=RED, alpha=0.12, lw=0)
+    axes.plot(*corners, color=INK, lw=1.2)
+    backing = {"facecolor": "white", "alpha": 0.8, "lw": 0, "pad": 1}
+    beside = {"textcoords": "offset points", "color": INK, "bbox": backing}
+    lift = 12 if rise < 0 else -12
+    axes.annotate(
+        f"run = {_number(run)}", (x + run / 2, y), (0, lift), ha="center", va="center", **beside
+    )
+    axes.annotate(f"rise = {_number(rise)}", (x + run, y + rise / 2), (7, 0), va="center", **beside)
+
+
+def _number(value: float) -> str:
+    return numbers.number(value, 5).replace("-", "−")
