@@ -1,11 +1,12 @@
 """Gathers stored terms that walk the same shape into groups, each of which becomes one kernel.
 
-Within a step, a group's level is above that of every group whose results it needs. So sorting by
-level gives a valid order, and two groups can never come to wait for each other.
+Within a step, a group's level is above that of every group whose results it needs, so two groups
+can never come to wait for each other.
 """
 
 from __future__ import annotations
 
+import heapq
 from dataclasses import dataclass, field
 
 from glassgrad.compiler.inline import MAX_COST, MAX_REGIONS, NO_CUTS, Cuts, Inlining, count_regions
@@ -26,8 +27,9 @@ class Group:
     cuts: Cuts = NO_CUTS
     cost: int = 0
     level: int = 0
-    #: Another group waits for this one, whose level can therefore rise no more.
-    awaited: bool = False
+    #: The groups that wait for this one. Once there are any, its level can rise no more.
+    followers: set[Group] = field(default_factory=set)
+    waits_for: int = 0  # groups
 
 
 def fuse(terms: list[Term], inlining: Inlining) -> list[Group]:
@@ -54,7 +56,16 @@ class _Step:
         self.before_callback = 0  # how many groups the latest callback waited for
 
     def in_order(self) -> list[Group]:
-        return sorted(self.groups, key=lambda group: group.level)
+        """As near to the user's order as may be, in which results are used while in the cache."""
+        number = {group: position for position, group in enumerate(self.groups)}
+        ready, order = [number[group] for group in self.groups if not group.waits_for], []
+        while ready:
+            order.append(group := self.groups[heapq.heappop(ready)])
+            for follower in group.followers:
+                follower.waits_for -= 1
+                if not follower.waits_for:
+                    heapq.heappush(ready, number[follower])
+        return order
 
     def place(self, term: Term) -> None:
         reads = self.inlining.reads(term)
@@ -71,9 +82,10 @@ class _Step:
             if not alone:
                 self.open.setdefault(shape, []).append(group)
         for other in needs:
-            if other is not group:
+            if other is not group and group not in other.followers:
                 group.level = max(group.level, other.level + 1)
-                other.awaited = True
+                other.followers.add(group)
+                group.waits_for += 1
         self._join(term, group, cost, reads)
 
     def _needs(self, term: Term, reads: dict[Term, bool]) -> dict[Group, bool]:
@@ -102,7 +114,7 @@ class _Step:
         for group in sorted(latest, key=lambda group: group not in needs):
             if not needs.get(group, True) or not self._fits(term, cost, group):
                 continue
-            if group.awaited and any(g.level >= group.level for g in needs if g is not group):
+            if group.followers and any(g.level >= group.level for g in needs if g is not group):
                 continue
             if group in needs or not shape:
                 return group

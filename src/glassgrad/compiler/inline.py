@@ -39,6 +39,7 @@ class Inlining:
         self._cost: dict[Term, int] = {}
         self._uses = dict.fromkeys(terms, 0)
         self._used_later: set[Term] = set()
+        self._products: dict[Term, int] = {}  # of how many products' results a term is made
         self._overwritten = {term.inputs[0].owner for term in terms if term.op in IN_PLACE}
         for term in reversed(terms):
             self._note_needs(term)
@@ -47,6 +48,8 @@ class Inlining:
                 self.stored.add(term)
             if term.op == "patch" or self.cuts:
                 self._find_cuts(term)
+            if term.op == "product" or self._products:
+                self._count_products(term)
             if term not in self.stored and self._is_worth_storing(term):
                 self.stored.add(term)
 
@@ -130,6 +133,21 @@ class Inlining:
         if term.nbytes >= LARGE_BYTES and 2 * needs <= term.nbytes:
             return False
         return work > CHEAP or 2 * needs > 3 * term.nbytes
+
+    def _count_products(self, term: Term) -> None:
+        """In a sum of many products, each kernel adds to the sum so far and keeps nothing else."""
+        if term.op == "product":
+            self._products[term] = 1
+        elif term.op not in _IRREGULAR:
+            counts = {x: self._products[x] for x in term.inputs if self._is_unspent(x)}
+            if sum(counts.values()) > 2:
+                self._store(*(x for x, count in counts.items() if count > 1))
+            if counts:
+                self._products[term] = sum(1 if x in self.stored else n for x, n in counts.items())
+
+    def _is_unspent(self, term: Term) -> bool:
+        """Whether it holds results of products that would be stored for just this one use."""
+        return term in self._products and self._uses[term] == 1
 
     def _find_cuts(self, term: Term) -> None:
         """A patch is fused only into loops that walk it one for one and can be cut up."""

@@ -53,6 +53,8 @@ class Nest(NamedTuple):
     #: The last operand is a table of the true lengths, of which `shape` is only an upper bound.
     #: After them come the true strides that the strides 2, 3, 4... of the Accesses stand for.
     is_generic: bool = False
+    #: The nest is a cumulative sum of its one operand, in place.
+    is_scan: bool = False
 
 
 #: A stored term and an offset into it, in bytes.
@@ -84,7 +86,7 @@ def _scan(term: Term) -> tuple[Nest, list[Operand]]:
         Instruction(adding(dtype), dtype, (0, 1)),
         Instruction("store", dtype, (2,), following),
     )
-    return Nest(shape, instructions, 1, ordered=(axis,)), [(term, 0)]
+    return Nest(shape, instructions, 1, ordered=(axis,), is_scan=True), [(term, 0)]
 
 
 class _Lowering:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from glassgrad.compiler.emit import arithmetic
+from glassgrad.compiler.folding import constant_values
 from glassgrad.compiler.program import ArrayType, Callback
 from glassgrad.compiler.steps import split_into_steps
 from glassgrad.compiler.terms import GIVEN, DType, Term, Terms
@@ -35,9 +36,9 @@ class Simplified(NamedTuple):
 def simplify(graph: Graph) -> Simplified:
     terms = Terms()
     inputs = [terms.unique("input", (), None, squeeze(n.shape), n.dtype) for n in graph.inputs]
-    known = _Translations(terms)
+    known = _Translations(terms, constant_values(graph))
     known.update(zip(graph.inputs, inputs, strict=True))
-    nodes, unused_indexing = _needed(graph)
+    nodes, unused_indexing = _needed(graph, known.folded)
     for step in split_into_steps(nodes):
         terms.step += 1
         for node in step:
@@ -55,24 +56,28 @@ def simplify(graph: Graph) -> Simplified:
 class _Translations(dict[Node, Term]):
     """The term of each node. Constants are translated when they are first met."""
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: Terms, folded: dict[Node, Any]) -> None:
         self.terms = terms
+        self.folded = folded
         self.by_identity: dict[tuple[int, DType], Term] = {}
 
     def __missing__(self, node: Node) -> Term:
-        key = (id(node.value), node.dtype)
+        value = self.folded.get(node, node.value)
+        key = (id(value), node.dtype)
         if key not in self.by_identity:
-            self.by_identity[key] = translate_constant(self.terms, node)
+            self.by_identity[key] = translate_constant(self.terms, node, value)
         return self.by_identity[key]
 
 
-def _needed(graph: Graph) -> tuple[list[Node], set[Node]]:
+def _needed(graph: Graph, folded: dict[Node, Any]) -> tuple[list[Node], set[Node]]:
     """The nodes that matter, and those among them that matter only for their bounds checks.
 
     Guards stay, and so do operations that we cannot see into, which may raise or change shape.
     """
     needed, nodes, unused_indexing = set(graph.outputs), [], set()
     for node in reversed(graph.nodes):
+        if node in folded:
+            continue
         if node in needed or rule_for(node.op) is None:
             needed.update(node.inputs)
             nodes.append(node)

@@ -133,6 +133,13 @@ def matmul(terms: Terms, a: Term, a_shape: Shape, b: Term, b_shape: Shape) -> Te
     shape = windows.squeeze((*batch, m, n))
     if k == 0:
         return terms.number(0, a.dtype, shape)
+    if count > 1 and math.prod(a_shape[:-2]) == count:
+        b, b_shape = _without_repeats(terms, b, b_shape)
+    if count > 1 and math.prod(b_shape[:-2]) == count:
+        a, a_shape = _without_repeats(terms, a, a_shape)
+        if n == 1 and math.prod(a_shape[:-2]) == 1:  # a matrix times many vectors, taken as rows
+            flipped = terms.view(a, windows.transposing((m, k), (1, 0)), windows.squeeze((k, m)))
+            return matmul(terms, b, (*batch, 1, k), flipped, (k, m))
     one_b = math.prod(b_shape[:-2]) == 1
     rows = count * m if one_b else m
     if 1 in (rows, n, k) or rows * n * k < SMALL_PRODUCT or a.dtype.kind != "f":
@@ -143,6 +150,16 @@ def matmul(terms: Terms, a: Term, a_shape: Shape, b: Term, b_shape: Shape) -> Te
         a = terms.reshape(terms.broadcast(a, a_shape, (*batch, m, k)), (count, m, k))
         b = terms.reshape(terms.broadcast(b, b_shape, (*batch, k, n)), (count, k, n))
     return terms.reshape(product(terms, a, b), shape)
+
+
+def _without_repeats(terms: Terms, x: Term, shape: Shape) -> tuple[Term, Shape]:
+    """A stack that only repeats one matrix, as that matrix."""
+    source, window = x.unview()
+    stacked = len(windows.squeeze(shape[:-2]))
+    if any(move != windows.STILL for move in window.moves[:stacked]):
+        return x, shape
+    one = Window(window.starts, window.moves[stacked:])
+    return terms.view(source, one, x.shape[stacked:]), shape[-2:]
 
 
 def _multiply_and_sum(

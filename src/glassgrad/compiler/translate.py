@@ -47,10 +47,10 @@ def rule_for(op: Primitive) -> Rule | None:
     return _elementwise if isinstance(op, ops.Elementwise) else _RULES.get(op.name)
 
 
-def translate_constant(terms: Terms, node: Node) -> Term:
+def translate_constant(terms: Terms, node: Node, value: Any) -> Term:
     if 0 in node.shape:
         return _nothing(terms, node)
-    array = np.asarray(node.value, node.dtype)
+    array = np.asarray(value, node.dtype)
     if node.dtype not in arithmetic.ELEMENTS:
         return terms.make("constant", (), array.tobytes(), squeeze(node.shape), node.dtype)
     return terms.constant(array) if node.shape else terms.number(array, node.dtype)

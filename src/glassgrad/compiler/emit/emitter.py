@@ -16,6 +16,7 @@ import numpy as np
 from glassgrad.compiler import windows
 from glassgrad.compiler.emit.kernels import Code, Launch, loop_kernels
 from glassgrad.compiler.emit.matmul import blas_loop, prefers_blas
+from glassgrad.compiler.emit.patterns import pattern_kernel
 from glassgrad.compiler.emit.products import product_kernel, product_of
 from glassgrad.compiler.emit.regions import map_accesses, merge_axes
 from glassgrad.compiler.emit.target import Target
@@ -48,7 +49,7 @@ class Emitter:
             if self._has_many_sizes((generic.instructions, generic.reduced)):
                 table = np.array(sizes, np.int64).tobytes()
                 return Code(loop_kernels(generic, self.target).launches, (table,))
-        return loop_kernels(nest, self.target)
+        return pattern_kernel(nest, self.target) or loop_kernels(nest, self.target)
 
     def _product(self, nest: Nest) -> Code:
         product, (first, *rest) = product_of(nest), nest.instructions

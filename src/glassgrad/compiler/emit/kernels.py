@@ -106,5 +106,5 @@ def _sum_in_two_stages(nest: Nest, schedule: Schedule, target: Target) -> Code:
         size += row * schedule.parts
     kernel.add(nest, schedule)
     adding = merge_axes(Nest((schedule.parts, results), tuple(second), table + 1, (0,)))
-    last = _loops([(adding, make_schedule(adding, target, threaded=False))], target)
+    last = _loops([(adding, make_schedule(adding, target, is_minor=True))], target)
     return Code([kernel.launch(schedule.parts), last], (size,))

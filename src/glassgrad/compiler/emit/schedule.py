@@ -38,7 +38,8 @@ class Schedule(NamedTuple):
     parts: int = 1
 
 
-def make_schedule(nest: Nest, target: Target, threaded: bool = True) -> Schedule:
+def make_schedule(nest: Nest, target: Target, is_minor: bool = False) -> Schedule:
+    """A minor nest is not worth the time to compile threads or unrolling for it."""
     register = _register_lanes(nest, target)
     candidates = [axis for axis in reversed(range(len(nest.shape))) if axis not in nest.ordered]
     work = {axis: _work(nest, axis, register) for axis in [*candidates, None]}
@@ -46,13 +47,14 @@ def make_schedule(nest: Nest, target: Target, threaded: bool = True) -> Schedule
     schedule = Schedule(_order(nest, vector))
     if vector is not None:
         body = sum(arithmetic.cost(each.op) for each in nest.instructions)
-        width = _width(nest, vector, register, body)
+        unroll = 1 if is_minor else _unroll(nest, vector, register, body)
+        width = min(unroll * register, power_of_two(nest.shape[vector]))
         has_rest = nest.shape[vector] > width and nest.shape[vector] % width > 0
         masks_are_free = target.has("avx512dq") and _is_contiguous(nest, vector)
         masked = has_rest and body >= HEAVY and masks_are_free
         schedule = Schedule(schedule.order, vector, width, register, masked)
     parts = min(int(work[vector] // PART_WORK), MAX_PARTS)
-    return _divided(nest, schedule, parts) if threaded and parts > 1 else schedule
+    return _divided(nest, schedule, parts) if parts > 1 and not is_minor else schedule
 
 
 def is_worth_packing(nest: Nest, access: Access, vector: int) -> bool:
@@ -119,7 +121,7 @@ def _is_contiguous(nest: Nest, vector: int) -> bool:
     )
 
 
-def _width(nest: Nest, vector: int, register: int, body: int) -> int:
+def _unroll(nest: Nest, vector: int, register: int, body: int) -> int:
     """A light sum waits for its own additions unless several run side by side."""
     length = nest.shape[vector]
     folds = sum(each.op == "fold" for each in nest.instructions)
@@ -128,7 +130,7 @@ def _width(nest: Nest, vector: int, register: int, body: int) -> int:
         unroll = 4 if folds == 1 and body < HEAVY // 2 else 2
         if vector in nest.reduced and length < 4 * unroll * register:
             unroll = 1
-    return min(unroll * register, power_of_two(length))
+    return unroll
 
 
 def _divided(nest: Nest, schedule: Schedule, parts: int) -> Schedule:

@@ -24,7 +24,6 @@ from glassgrad.compiler.runtime.threads import thread_count
 
 # A call this small is over before another thread could make use of the GIL.
 _FEW_ROWS, _FEW_BYTES = 32, 16_384
-_LARGE_RESULTS = 65_536
 
 #: The entry point and the pool serve every program, so they are loaded once and stay.
 _resident: dict[str, int] = {}
@@ -54,8 +53,6 @@ class Executable:
             key: self._header(row, addresses[kernels[key].body]) for key, row in rows.items()
         }
         self._plan = self._lay_out(program, headers)
-        if _bytes(self.outputs) > _LARGE_RESULTS:
-            _keep_freed_memory()
 
     def run(self, *arrays: Any) -> list[Any] | None:
         """The program's results as arrays, or None if it abandoned the call."""
@@ -169,15 +166,6 @@ class Executable:
 
 def _bytes(arrays: list[ArrayType]) -> int:
     return sum(math.prod(array.shape) * array.dtype.itemsize for array in arrays)
-
-
-def _keep_freed_memory() -> None:
-    """Spare each call the page faults of results whose memory went back to the system.
-
-    glibc keeps up to twice the largest block that it has seen freed, for blocks under 32 MB.
-    So show it such a block, as any large temporary array would. No page of it is touched.
-    """
-    np.empty(31 * 2**20, np.uint8)
 
 
 def _has_work(row: Row) -> bool:

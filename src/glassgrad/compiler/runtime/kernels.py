@@ -10,7 +10,7 @@ from glassgrad.compiler.runtime.linker import Module, module_text
 
 # A module costs about as much to start as this much text costs to compile. So kernels are
 # compiled in batches: enough of them to keep several threads busy, and no more.
-_SMALLEST_BATCH = 4_000
+_SMALLEST_BATCH = 8_000
 _BATCHES = 6
 _LARGEST_BATCH = 1_000_000
 

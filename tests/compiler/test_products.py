@@ -1,0 +1,86 @@
+"""Products, transposes and running sums, on whole numbers so that NumPy's answer is exact."""
+
+import numpy as np
+import pytest
+from compiler.harness import compiled, program_of
+
+import glassgrad as gg
+from glassgrad.compiler.emit.matmul import Product, prefers_blas
+from glassgrad.compiler.emit.target import Target
+from glassgrad.compiler.program import InnerLoop
+
+
+def whole(dtype, *shapes):
+    rng = np.random.default_rng(0)
+    return [rng.integers(-3, 4, shape).astype(dtype) for shape in shapes]
+
+
+def assert_exact(f, arrays):
+    for ours, numpys in zip(compiled(f, *arrays)(*arrays), f(*arrays), strict=True):
+        np.testing.assert_array_equal(ours, numpys, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "m", "k", "n"), [("f4", 67, 801, 131), ("f8", 3, 403, 9), ("f8", 13, 5000, 18)]
+)
+def test_products_in_every_layout(cpu, dtype, m, k, n):
+    def f(a, b, a_flipped, b_flipped):
+        return np.maximum(a @ b + b[0], 0), a_flipped.T @ b, a @ b_flipped.T
+
+    assert_exact(f, whole(dtype, (m, k), (k, n), (k, m), (n, k)))
+
+
+def test_blas_takes_large_products_on_narrow_vectors(monkeypatch):
+    large, small = (Product(1, n, n, n, np.dtype("f8"), (0, n, 1), (0, n, 1)) for n in (1024, 64))
+    avx2, avx512 = (Target("x86_64", "", features) for features in ("+avx2", "+avx2,+avx512dq"))
+    assert prefers_blas(large, avx2)
+    assert not prefers_blas(small, avx2) and not prefers_blas(large, avx512)
+
+    def f(a, b):
+        return [np.maximum(a.T @ b[::2], 1)]
+
+    monkeypatch.setattr("glassgrad.compiler.emit.emitter.prefers_blas", lambda *_: True)
+    arrays = whole("f8", (30, 20), (60, 10))
+    assert isinstance(program_of(f, *arrays).rows[0].work, InnerLoop)
+    assert_exact(f, arrays)
+
+
+def test_a_stack_that_repeats_one_matrix_is_one_product():
+    def f(a, vectors, stack):
+        repeated = np.broadcast_to(a, (7, 20, 30))
+        return (
+            repeated @ vectors[:, :, None],
+            stack @ repeated,
+            repeated[:, :1] @ vectors[..., None],
+        )
+
+    arrays = whole("f8", (20, 30), (7, 30), (7, 5, 20))
+    assert_exact(f, arrays)
+    [row] = program_of(lambda *args: f(*args)[0], *arrays).rows
+    assert "fmuladd" in row.work.body
+
+
+def test_a_sum_of_many_products_keeps_only_the_sum_so_far():
+    def f(a, weights):
+        return [sum([a @ w for w in weights])]
+
+    arrays = whole("f8", (100, 8), (9, 8, 64))
+    assert_exact(f, arrays)
+    assert program_of(f, *arrays).scratch < 3 * 100 * 64 * 8
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [("f8", (203, 251)), ("f4", (9, 4001)), ("i2", (4001, 9))]
+)
+def test_large_transposes_and_running_sums(cpu, dtype, shape):
+    def f(x):
+        return x.T, x[1:, 1:].T, np.cumsum(x, 1), np.cumsum(x, 0), np.cumsum(x)
+
+    assert_exact(f, whole(dtype, shape))
+
+
+def test_masks_that_hide_nothing_leave_a_jacobian_plain_products():
+    a, b, x = whole("f8", (40, 30), (30, 20), 40)
+    f = gg.jacobian(lambda x, a, b: (x @ a) ** 2 @ b)
+    np.testing.assert_array_equal(gg.jit(f)(x, a, b), (2 * (x @ a) * b.T) @ a.T)
+    assert any("fmuladd" in row.work.body for row in program_of(f, x, a, b).rows)
