@@ -7,16 +7,15 @@ for longer still if the last variant never earned back its cost.
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from glassgrad.core import tree
+from glassgrad.transforms.jitting import heap
 from glassgrad.transforms.jitting.fastpath import MISS
 from glassgrad.transforms.jitting.recording import record
 from glassgrad.transforms.jitting.signature import Call, private_copy
@@ -48,7 +47,7 @@ class Variants:
         is_new = not self.variants and self._unsteady_traces < _TRACES_TO_SETTLE
         is_due = self._eager_seconds >= PATIENCE * 2**self._wasted * self._compile_seconds
         if is_new or is_due or any(variant.is_stopped_by_edits() for variant in self.variants):
-            with _collection_paused():
+            with heap.set_for_tracing():
                 return self._trace(call, may_compile=is_new or is_due)
         start = time.perf_counter()
         result = eagerly(self._f, call)
@@ -113,15 +112,3 @@ def eagerly(f: Callable[..., Any], call: Call) -> Any:
 
 def _owned(leaf: Any) -> Any:
     return np.array(leaf, order="C") if isinstance(leaf, np.ndarray) else leaf
-
-
-@contextlib.contextmanager
-def _collection_paused() -> Iterator[None]:
-    """A long trace makes millions of objects, which would set off many futile collections."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
