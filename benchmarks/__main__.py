@@ -6,11 +6,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import measure, report
+from benchmarks import endurance, measure, report
 from benchmarks.peers import PEERS, SPECIALISTS
 from benchmarks.workloads import WORKLOADS
 
-EXTRAS = ("import", "scale", "busy")
+EXTRAS = ("import", "scale", "busy", "long")
 EPILOG = f"""
 workloads: {" ".join(WORKLOADS)}
 
@@ -33,7 +33,7 @@ def parse_arguments():
     add = parser.add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", help="default: all, with all peers and extras")
     add("--peers", nargs="+", choices=list(PEERS), metavar="PEER", help=" ".join(PEERS))
-    add("--also", nargs="*", choices=EXTRAS, help="import time, ten times the size, a busy core")
+    add("--also", nargs="*", choices=EXTRAS, help="import, 10× size, a busy core, long runs")
     add("--seconds", type=float, default=1.0, help="of calls in each process (default: 1)")
     add("--processes", type=int, default=1, help="take the median of so many (default: 1)")
     add("--write", action="store_true", help="update the tables and the chart in docs/")
@@ -82,6 +82,9 @@ def run(options, folder):
         for peer in measure.IMPORTERS:
             if importlib.util.find_spec(peer):
                 record(("import", peer), measure.import_and_gradient, peer)
+    if "long" in options.also:
+        for name in endurance.RUNS:
+            record((name, "long"), measure.endurance, name)
     return results, failures
 
 

@@ -29,11 +29,13 @@ def _python(*arguments):
     with tempfile.TemporaryDirectory() as folder:
         path = os.pathsep.join(filter(None, [str(_ROOT), os.environ.get("PYTHONPATH")]))
         caches = dict.fromkeys(["GLASSGRAD_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"], folder)
+        # Installed peers come with their bytecode, so a checkout must be allowed to write its own.
+        python = {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": ""}
         try:
             process = subprocess.run(
                 [sys.executable, *map(str, arguments)],
                 cwd=folder,
-                env=os.environ | caches | {"PYTHONPATH": path},
+                env=os.environ | caches | python,
                 capture_output=True,
                 text=True,
                 timeout=_LONGEST_SECONDS,
@@ -70,6 +72,11 @@ print(peak_megabytes())
         return {"seconds": time.perf_counter() - start, "memory": memory}
 
     return _medians([once() for _ in range(5)])
+
+
+def endurance(name):
+    """Seconds for one long run, and the megabytes by which it raised the peak."""
+    return json.loads(_python("-m", "benchmarks.endurance", name))
 
 
 @contextmanager

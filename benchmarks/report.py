@@ -7,6 +7,7 @@ import re
 from importlib.metadata import version
 from pathlib import Path
 
+from benchmarks.endurance import RUNS
 from benchmarks.peers import PEERS, SPECIALISTS
 from benchmarks.workloads import WORKLOADS
 
@@ -93,12 +94,21 @@ def importing(get, peer):
     return row
 
 
+def long_run(get, name):
+    seconds, megabytes = (10, 1000) if "operations" in name else (None, 1)
+    return {
+        "s": at_most(get(name, "long", "seconds"), seconds),
+        "growth in memory, MB": at_most(get(name, "long", "memory"), megabytes),
+    }
+
+
 # By the name of its marker in the page: a table's title, its rows' maker and their names.
 TABLES = {
     "compiled": ("Compiled calls", compiled, WORKLOADS),
     "first": ("First call, with an empty cache", first_call, WORKLOADS),
     "eager": ("Eager calls", eager, WORKLOADS),
     "strain": ("Growth in time and memory", strain, WORKLOADS),
+    "long": ("Long runs", long_run, RUNS),
     "import": ("Import and one eager gradient", importing, ("glassgrad", "autograd", "jax")),
 }
 
