@@ -1,30 +1,30 @@
-"""No composite goes unchecked."""
+"""No composite goes unchecked or unlisted."""
 
+import contextlib
 import importlib
 import warnings
 from pathlib import Path
 
-from functions import harness
+from functions import harness, manual
 
-from glassgrad.capture import scipy_surface
+import glassgrad as gg
 from glassgrad.core.dispatch import FUNCTIONS, METHODS
 
 
 def all_cases():
     for path in sorted(Path(__file__).parent.glob("test_*.py")):
         table = getattr(importlib.import_module(f"functions.{path.stem}"), "CASES", ())
-        yield from (case for case in harness.as_cases(table) if case.expects == "result")
+        yield from (case for case in harness.as_cases(table) if case.expects != "error")
 
 
 def test_every_composite_has_a_case_that_calls_it_directly(monkeypatch):
-    for part in scipy_surface.PARTS:
-        importlib.import_module(f"{scipy_surface.__name__}.{part}")
+    manual.load_everything()
     unseen, running = {}, []
 
     def watched(function):
         def call(*args, **kwargs):
             if not running:
-                unseen.pop(function, None)
+                unseen.pop(manual.source_of(function), None)
             running.append(function)
             try:
                 return function(*args, **kwargs)
@@ -35,9 +35,15 @@ def test_every_composite_has_a_case_that_calls_it_directly(monkeypatch):
 
     for table in (FUNCTIONS, METHODS):
         for key, found in list(table.items()):
-            unseen[found.function] = getattr(key, "__name__", str(key))
+            unseen[manual.source_of(found.function)] = getattr(key, "__name__", str(key))
             monkeypatch.setitem(table, key, found._replace(function=watched(found.function)))
     with warnings.catch_warnings(action="ignore"):
         for case in all_cases():
-            harness.run_traced(lambda inputs, f=case.f: f(*inputs), case.inputs())
-    assert sorted(unseen.values()) == []
+            with contextlib.suppress(gg.TraceError):  # a composite may exist only to refuse
+                harness.run_traced(lambda inputs, f=case.f: f(*inputs), case.inputs())
+    assert not unseen, f"These need a case: {sorted(unseen.values())}"
+
+
+def test_the_manual_lists_what_is_registered():
+    page = manual.PAGE.read_text(encoding="utf-8")
+    assert page == manual.current_page(), "Run: python tests/functions/manual.py"

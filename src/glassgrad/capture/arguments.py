@@ -74,6 +74,11 @@ def on_one_axis(a: Array, axis: int | None) -> tuple[Array, int]:
     return a, 0 if axis is None else normalize_axis_index(axis, a.ndim)
 
 
+def on_existing_axis(a: Array, axis: int | None) -> tuple[Array, int]:
+    """The same, for the functions that do not take an array of no axes as a vector."""
+    return on_one_axis(a, None if axis is None else normalize_axis_index(axis, a.ndim))
+
+
 def along(axis: int, index: Any) -> tuple[Any, ...]:
     """An index that applies to one axis. A negative axis counts from the end."""
     if axis < 0:

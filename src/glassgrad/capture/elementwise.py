@@ -40,7 +40,7 @@ def clip(
 @implements(np.round, np.around)
 def round(a: Array, decimals: int = 0) -> Array:
     decimals = concrete(decimals)
-    if dtype_of(a).kind != "f":
+    if dtype_of(a).kind in "iu":
         return a if decimals >= 0 else ops.cast_to(round(a * 1.0, decimals), a.dtype)
     scale = 10.0 ** abs(decimals)
     if decimals < 0:
@@ -55,8 +55,8 @@ def divmod(x1: Any, x2: Any) -> tuple[Array, Array]:
 
 @implements(np.modf)
 def modf(x: Array) -> tuple[Array, Array]:
-    x = as_array(x) * 1.0
-    fraction = np.fmod(np.where(np.isinf(x), np.copysign(0, np.sign(x)), x), 1)
+    x = arguments.typed(x, np.promote_types(dtype_of(as_array(x)), np.float16))
+    fraction = np.fmod(np.where(np.isinf(x), np.copysign(0, x), x), 1)
     return fraction, np.trunc(x)
 
 

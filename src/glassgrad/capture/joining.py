@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from glassgrad import ops
-from glassgrad.capture.arguments import along, array, on_one_axis, plain
+from glassgrad.capture.arguments import along, array, on_existing_axis, plain
 from glassgrad.core.dispatch import implements
 from glassgrad.core.primitive import Array
 from glassgrad.tracing import promoted
@@ -100,7 +100,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
 
 @implements(np.delete)
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
-    arr, axis = on_one_axis(array(arr), axis)
+    arr, axis = on_existing_axis(array(arr), axis)
     return np.take(arr, np.delete(np.arange(arr.shape[axis]), plain(obj)), axis)
 
 

@@ -19,12 +19,10 @@ from glassgrad.tracing import is_active, operand
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Array:
     p, x = array(p), array(x)
-    if len(p) < 2:
-        return np.sum(p, 0) + np.zeros_like(x) if len(p) else np.zeros_like(x)
-    first, *others = p
-    for coefficient in others:
-        first = first * x + coefficient
-    return first
+    value = np.zeros_like(x)
+    for coefficient in p:
+        value = value * x + coefficient
+    return value
 
 
 @implements(np.vander)
@@ -73,7 +71,7 @@ def polyder(p: Any, m: int = 1) -> Array:
     if m < 0:
         raise ValueError("Order of derivative must be positive (see polyint)")
     for _ in range(m):
-        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
+        p = np.arange(len(p) - 1, 0, -1) * p[:-1]
     return p
 
 
@@ -94,7 +92,7 @@ def poly(seq_of_zeros: Any) -> Array:
         unsupported("poly", "a matrix", "Pass its eigenvalues, if they are real.")
     p = np.ones(1, zeros.dtype)
     for zero in zeros:
-        p = np.pad(p, (0, 1)) - zero * np.pad(p, (1, 0))
+        p = np.concatenate([p[:1], np.pad(p[1:], (0, 1)) - zero * p])
     return p if len(zeros) else 1.0
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from glassgrad import ops
 from glassgrad.capture.arguments import array, plain, real, typed
-from glassgrad.capture.reductions import axes_of, lines_of
+from glassgrad.capture.reductions import existing_axes, lines_of
 from glassgrad.capture.selecting import take_along_axis
 from glassgrad.capture.sorting import sort
 from glassgrad.core.dispatch import implements
@@ -43,7 +43,7 @@ class _SortedLines:
     """Along the last axis, in order. NaN comes last, and may be left out of the count."""
 
     def __init__(self, a: Array, axis: Any, keepdims: bool, skips_nan: bool) -> None:
-        axes = axes_of(a, axis)
+        axes = existing_axes(a, axis)
         self.lines = sort(lines_of(a, axes))
         self.shape = kept_shape(a.shape, axes) if keepdims else self.lines.shape[:-1]
         self.skips_nan = skips_nan

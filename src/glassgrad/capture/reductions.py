@@ -16,7 +16,12 @@ from glassgrad.tracing import as_array, operand
 
 
 def axes_of(a: Array, axis: Any) -> tuple[int, ...]:
-    if axis is None or (a.ndim == 0 and axis in (0, -1)):
+    """NumPy's ufuncs let an array of no axes be reduced along a first one."""
+    return () if a.ndim == 0 and axis in (0, -1) else existing_axes(a, axis)
+
+
+def existing_axes(a: Array, axis: Any) -> tuple[int, ...]:
+    if axis is None:
         return tuple(range(a.ndim))
     return tuple(sorted(normalize_axis_tuple(axis, a.ndim)))
 
@@ -86,7 +91,7 @@ _selecting((np.all,), ops.all, np.logical_and)
 def _locating(function: Any, op: Any) -> None:
     @implements(function)
     def locate(a: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
-        if axis is not None and a.ndim:
+        if axis is not None and axes_of(a, axis):
             return op(a, axes=(normalize_axis_index(axis, a.ndim),), keepdims=keepdims)
         position = op(ops.reshape_to(a, (a.size,)), axes=(0,), keepdims=False)
         return ops.reshape_to(position, (1,) * a.ndim) if keepdims else position

@@ -10,10 +10,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from glassgrad import ops
-from glassgrad.capture.arguments import array, on_one_axis, plain
+from glassgrad.capture.arguments import array, on_existing_axis, on_one_axis, plain
 from glassgrad.capture.selecting import take, take_along_axis
 from glassgrad.core.dispatch import implements
 from glassgrad.core.node import Node
@@ -47,11 +46,6 @@ def _on_last_axis(op: ops.Opaque, a: Array, axis: int, **params: Any) -> Array:
     return move_axis(op(move_axis(a, axis, a.ndim - 1), **params), a.ndim - 1, axis)
 
 
-def _sortable(a: Any, axis: int | None) -> tuple[Array, int]:
-    a = array(a)
-    return on_one_axis(a, None if axis is None else normalize_axis_index(axis, a.ndim))
-
-
 def _is_stable(kind: str | None, stable: bool | None) -> bool:
     np.sort([], kind=kind, stable=stable)  # type: ignore[call-overload]
     return bool(stable) or (kind or "quicksort")[0].lower() in "sm"
@@ -66,7 +60,7 @@ def argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = No
 def sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
     """Whatever the kind, tied entries keep their order, which decides where gradients go."""
     _is_stable(kind, stable)
-    a, axis = _sortable(a, axis)
+    a, axis = on_existing_axis(array(a), axis)
     return take_along_axis(a, _on_last_axis(_order, a, axis, stable=True), axis)
 
 
@@ -87,7 +81,7 @@ def argpartition(a: Any, kth: Any, axis: int | None = -1) -> Array:
 
 @implements(np.partition)
 def partition(a: Any, kth: Any, axis: int | None = -1) -> Array:
-    a, axis = _sortable(a, axis)
+    a, axis = on_existing_axis(array(a), axis)
     return take_along_axis(a, _on_last_axis(_partition_order, a, axis, kth=_ranks(kth)), axis)
 
 

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from glassgrad import ops
 from glassgrad.capture.arguments import array, floats, plain, positions, real, typed, unsupported
 from glassgrad.capture.ranges import linspace
-from glassgrad.capture.reductions import axes_of, root_with_flat_corner, sum
+from glassgrad.capture.reductions import existing_axes, root_with_flat_corner, sum
 from glassgrad.capture.sorting import searchsorted
 from glassgrad.core.dispatch import implements
 from glassgrad.core.primitive import Array, float_dtype_of
@@ -22,7 +22,7 @@ from glassgrad.tracing import as_array, operand, promoted
 
 def _count(a: Array, axis: Any, keepdims: bool, where: Any) -> Array:
     if where is True:
-        return math.prod(a.shape[at] for at in axes_of(a, axis))
+        return math.prod(a.shape[at] for at in existing_axes(a, axis))
     return sum(ops.broadcast_to(as_array(where), a.shape), axis, a.dtype, keepdims=keepdims)
 
 

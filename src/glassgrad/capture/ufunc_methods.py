@@ -1,6 +1,6 @@
 """The methods of ufuncs: `reduce`, `accumulate`, `reduceat` and `at`.
 
-`reductions.py` and `nans.py` have those that are the same as a NumPy function, such as `add.reduce`.
+Those that equal a function, as `add.reduce` equals `sum`, stand beside that function.
 """
 
 from __future__ import annotations
