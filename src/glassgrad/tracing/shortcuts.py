@@ -34,7 +34,10 @@ def apply_to_one(
     if source is None or tape.segments or not tape.depth:
         return apply(op, (x,), params, compute)
     compute = compute or op.compute
-    out = compute(value, **params) if params else compute(value)
+    try:
+        out = compute(value, **params) if params else compute(value)
+    except Exception:
+        return apply(op, (x,), params, compute)
     if type(out) in PYTHON_NUMBERS or out.dtype not in _FLOATS:
         return Tracer(tape, tape.record(op, (source,), params, (value,), out), out)
     node = Node(op, (source,), params, out.shape, out.dtype, tape.origin or user_site(3))
@@ -91,7 +94,10 @@ def for_two(op: Primitive, compute: Binary, otherwise: Binary) -> Binary:
         if tape.segments or not tape.depth:
             return otherwise(a, b)
 
-        out = compute(x, y)
+        try:
+            out = compute(x, y)
+        except (ArithmeticError, RuntimeWarning):
+            return otherwise(a, b)
         if type(out) is int:  # Python's integers need watching
             return otherwise(a, b)
         if left is None:

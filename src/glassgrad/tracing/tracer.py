@@ -186,7 +186,13 @@ def apply(
         values.append(arg.value)
         inputs.append(node)
     compute = compute or op.compute
-    out = compute(*values, **params) if params else compute(*values)
+    try:
+        out = compute(*values, **params) if params else compute(*values)
+    except Exception:  # if the user's code catches it, what follows holds for these values only
+        for node, value in zip(inputs, values, strict=True):
+            if node is not None and tape is not None:
+                tape.guard(node, value)
+        raise
     if tape is None:
         return handle(out)
     if None in inputs:

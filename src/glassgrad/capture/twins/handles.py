@@ -49,20 +49,20 @@ def fresh(value: Any) -> Any:
         return value
     if value.base is None:
         return handle(value) if value.flags.owndata else value
-    # As in `np.arange(6.0).reshape(2, 3)`, where only this view keeps the memory alive.
+    # As in `np.arange(6.0).reshape(2, 3)`, where only this view keeps the memory alive. The handle
+    # gets a copy, which must be laid out alike, since that decides whether a reshape is a view.
     is_private = type(value.base) is np.ndarray and value.base.flags.owndata
-    if is_private and value.base.size == value.size and _base_references(value) == _BASE_ALONE:
-        return handle(value)
-    return value
+    is_alike = is_private and (value.flags.forc or value.base.size == value.size)
+    return handle(value) if is_alike and _base_references(value) == _BASE_ALONE else value
 
 
 def each_fresh(result: Any) -> Any:
     """`fresh` for the arrays in a new tuple, which `X, Y = np.meshgrid(x, y)` unpacks."""
-    if type(result) is not tuple:
+    if not isinstance(result, tuple) or not (type(result) is tuple or hasattr(result, "_make")):
         return result
-    items = list(result)
+    make, items = getattr(result, "_make", tuple), list(result)
     del result
-    return tuple([fresh(items.pop(0)) for _ in range(len(items))])
+    return make([fresh(items.pop(0)) for _ in range(len(items))])
 
 
 def any_tracer(x: Any, test: Callable[[Any], bool] | None = None, depth: int = 0) -> bool:

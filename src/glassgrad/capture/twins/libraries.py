@@ -52,7 +52,8 @@ _ASKS_THE_TABLE = {
 _ONLY_DRAWS = {
     "plot", "scatter", "semilogx", "semilogy", "loglog", "errorbar", "bar", "step", "imshow",
     "matshow", "pcolormesh", "contour", "contourf", "quiver", "fill_between", "axhline", "axvline",
-    "set_data", "set_xdata", "set_ydata", "text", "annotate",
+    "set_data", "set_xdata", "set_ydata", "text", "annotate", "hist", "xlim", "ylim", "set_xlim",
+    "set_ylim", "hlines", "vlines", "stem", "barh", "fill", "plot_surface", "streamplot",
 }  # fmt: skip
 
 
@@ -182,6 +183,8 @@ def scipy_call(g: Call) -> Call:
             return each_fresh(_opaque(g, args, kwargs))
         from glassgrad.capture.scipy_surface import lookup  # only once SciPy is in use
 
+        if isinstance(g, np.ufunc) and any(map(is_table, args)):
+            return tables().operate(functools.partial(call, **kwargs), *args)
         args, kwargs = unwrapped((args, kwargs))
         if (found := lookup(g)) is not None:
             return found(*args, **kwargs)

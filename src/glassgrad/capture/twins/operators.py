@@ -58,9 +58,8 @@ def _binary(name: str, in_place: bool = False) -> Binary:
 
     def unusual(a: Any, b: Any) -> Any:
         if type(a) not in _NUMERIC or type(b) not in _NUMERIC:
-            is_array = is_table(b) or (isinstance(b, (list, tuple)) and any_tracer(b))
-            if in_place and is_array and type(value_of(a)) is np.ndarray:
-                return operate(a, operand(b))
+            if in_place and (updated := _updated(operate, a, b)) is not None:
+                return updated
             result = _special(name, a, b)
             if result is NotImplemented:
                 result = _by_users_methods(a, b, names, reflected)
@@ -72,6 +71,15 @@ def _binary(name: str, in_place: bool = False) -> Binary:
         return operate(a, b)
 
     return hook
+
+
+def _updated(operate: Binary, a: Any, b: Any) -> Any:
+    """`a += b` where one is an array, and the other a list of tracers or a pandas object."""
+    if (is_table(a) and is_traced(b)) or (type(a) in TRACERS and a.ndim and is_table(b)):
+        return tables().update(operate, a, b)
+    if type(value_of(a)) is np.ndarray and isinstance(b, (list, tuple)) and any_tracer(b):
+        return operate(a, operand(b))
+    return None
 
 
 def _special(name: str, a: Any, b: Any) -> Any:

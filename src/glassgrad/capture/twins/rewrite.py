@@ -37,6 +37,9 @@ _OPERATORS = {
 
 
 def rewrite(definition: Definition) -> None:
+    # The twin gets the live defaults. A lambda among these could be mistaken for the definition.
+    arguments = definition.args
+    arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
     _Rewriter().visit(definition)
 
 
@@ -110,6 +113,10 @@ def _kept(value: Any) -> Any:
     return _call("fresh", value, value) if isinstance(value, ast.Call) else value
 
 
+def _catching(body: list[ast.stmt], place: ast.stmt) -> list[ast.stmt]:
+    return [_at(place, ast.With([ast.withitem(_hook("catching", place))], body))]
+
+
 class _Temporaries:
     """Variables that no program can spell, which last for one statement."""
 
@@ -139,22 +146,24 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(block)
         return block.body
 
-    # Definitions. Annotations and the statements of a class body are left as they are.
+    # Definitions. Annotations and decorators are left as they are.
 
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
+        self.visit(node.args)
         node.body = _Rewriter()._all(node.body)
         return node
 
     visit_AsyncFunctionDef = visit_FunctionDef
 
-    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
-        node.body = self.visit(node.body)
+    def visit_arg(self, node: ast.arg) -> ast.AST:
         return node
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
         for statement in node.body:
             if isinstance(statement, ast.FunctionDef):
                 self.visit(statement)
+            elif isinstance(statement, (ast.Assign, ast.AnnAssign)) and statement.value:
+                statement.value = self.visit(statement.value)
         return node
 
     def visit_Global(self, node: ast.Global | ast.Nonlocal) -> ast.AST:
@@ -220,7 +229,14 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Try(self, node: ast.Try) -> ast.AST:
         self.generic_visit(node)
         if node.handlers:
-            node.body = [_at(node, ast.With([ast.withitem(_hook("catching", node))], node.body))]
+            node.body = _catching(node.body, node)
+        return node
+
+    def visit_With(self, node: ast.With) -> ast.AST:
+        catches = any("suppress(" in ast.unparse(item.context_expr) for item in node.items)
+        self.generic_visit(node)
+        if catches:
+            node.body = _catching(node.body, node)
         return node
 
     def visit_Match(self, node: ast.Match) -> list[ast.stmt]:

@@ -52,11 +52,13 @@ def restore(places: Places, handles_only: bool) -> None:
     for (_, name), owner in places.items():
         if name is None:
             restorer.value(owner)
-        elif type(owner) is dict:
+        elif type(owner) is dict:  # a module's globals
             restorer.entry(owner, name)
         elif name in getattr(owner, "__dict__", ()) and not isinstance(owner, type):
             restorer.entry(vars(owner), name)
-        elif type(owner) is CellType or isinstance(owner, type) or hasattr(owner, "__slots__"):
+        elif (
+            type(owner) is CellType or isinstance(owner, type) or hasattr(type(owner), "__slots__")
+        ):
             with contextlib.suppress(AttributeError, ValueError):  # deleted since
                 restorer.attribute(owner, name)
 

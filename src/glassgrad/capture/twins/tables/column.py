@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.extensions import ExtensionArray, ExtensionDtype, no_default, take
+from pandas.api.extensions import ExtensionArray, ExtensionDtype, take
 from pandas.api.indexers import check_array_indexer
 
 from glassgrad.capture.twins.handles import any_tracer, plain
@@ -91,10 +91,6 @@ class Column(ExtensionArray):
         is_number = isinstance(dtype, np.dtype) and dtype.kind in "fiub"
         return as_column(self.entries.astype(dtype)) if is_number else super().astype(dtype, copy)
 
-    def to_numpy(self, dtype: Any = None, copy: bool = False, na_value: Any = no_default) -> Any:
-        array = self.entries
-        return array if na_value is no_default else np.where(np.isnan(array), na_value, array)
-
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if dtype is None or np.dtype(dtype).kind != "O":
             return np.asarray(self.entries, dtype)
@@ -146,6 +142,9 @@ class Column(ExtensionArray):
         present = self.entries[~missing] if missing.any() else self.entries
         result = _reduced(name, present, **options)
         return Column._from_sequence([result]) if keepdims else result
+
+    def _quantile(self, qs: np.ndarray, interpolation: Any) -> Column:
+        return Column(np.quantile(self.entries[~self.isna()], qs, method=interpolation))
 
     def _groupby_op(self, *, how: str, ngroups: int, ids: np.ndarray, **options: Any) -> Any:
         """pandas also comes here to reduce along a table's rows, so there can be many groups."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glassgrad.capture.twins.handles import any_tracer, plain, replace_tracers
+from glassgrad.capture.twins.handles import any_tracer, plain, refuse, replace_tracers
 from glassgrad.capture.twins.stores import note_store
 from glassgrad.capture.twins.tables.column import Column, as_column, entries
 from glassgrad.core.dispatch import WRAPPERS, Wrapper
@@ -19,7 +19,7 @@ from glassgrad.tracing import Tracer, as_array, is_traced, value_of
 Call = Callable[..., Any]
 
 _LABELLED = (pd.Series, pd.DataFrame)
-_ARITHMETIC = {"add", "sub", "mul", "div", "truediv", "floordiv", "mod", "pow"}
+_ENTRY_BY_ENTRY = {"add", "sub", "mul", "div", "truediv", "floordiv", "mod", "pow", "clip"}
 
 
 # The tracers inside a pandas object
@@ -79,14 +79,25 @@ def _labelled(array: Any, index: Any = None, columns: Any = None, name: Any = No
 
 def operate(function: Call, *operands: Any) -> Any:
     """An operator or ufunc, given at least one tracer and one Series or DataFrame."""
+    if getattr(function, "func", None) is np.matmul:
+        return product(*operands)
     model = next(x for x in operands if isinstance(x, _LABELLED))
     with np.errstate(all="ignore"):  # as pandas has it
         result = function(*[_aligned(x, model) for x in operands])
-    if result.shape != model.shape:
-        raise ValueError(f"A result of shape {result.shape} does not fit labels of {model.shape}.")
-    if model.ndim == 1:
-        return _labelled(result, model.index, name=model.name)
-    return _labelled(result, model.index, model.columns)
+    return _like(model, result)
+
+
+def update(function: Call, a: Any, b: Any) -> Any:
+    """`a += b`. Even if `a` is an array, pandas makes the result one of its own."""
+    if isinstance(a, Tracer):
+        return _like(b, function(a, _array(b)))
+    note_store(a, None, a)
+    return function(a, _like(a, b))
+
+
+def _like(model: Any, x: Array) -> Any:
+    x = np.broadcast_to(x, model.shape).copy()
+    return _labelled(x, *model.axes, name=model.name if model.ndim == 1 else None)
 
 
 def _aligned(x: Any, model: Any) -> Any:
@@ -132,9 +143,15 @@ def call(g: Any, args: Any, kwargs: Any) -> Any:
         return as_array(_array(owner)).astype(args[0] if args else kwargs.get("dtype"))
     if name == "dot":
         return product(owner, *args, **kwargs)
-    is_operator = isinstance(owner, _LABELLED) and name.removeprefix("r") in _ARITHMETIC
-    if is_operator and args and isinstance(args[0], Tracer) and not args[0].ndim:
-        args = (_filled(owner, args[0]), *args[1:])
+    if name in ("corr", "cov") and isinstance(owner, pd.Series) and len(args) == 1 and not kwargs:
+        both = pd.concat([owner, *args], axis=1, join="inner", keys=[0, 1]).dropna()
+        return (np.corrcoef if name == "corr" else np.cov)(_array(both).T)[0, 1]
+    if name in ("rolling", "ewm", "expanding"):
+        problem = f"glassgrad cannot follow pandas' {name} on traced values."
+        refuse(trace_error(problem, "Use np.convolve, np.cumsum or a loop on its `.to_numpy()`."))
+    if name.removeprefix("r") in _ENTRY_BY_ENTRY:  # pandas takes a traced number for a sequence
+        model = owner if isinstance(owner, _LABELLED) else args[0]
+        args, kwargs = replace_tracers((args, kwargs), lambda x: x if x.ndim else _like(model, x))
     note_store(owner, None, owner)  # as for `frame.insert`
     args, kwargs = replace_tracers((args, kwargs), _for_pandas)
     return _gathered(g(*args, **kwargs))
@@ -144,10 +161,6 @@ def _for_pandas(x: Any) -> Any:
     if isinstance(x, Tracer) and x.ndim:
         return as_column(x.copy()) if x.ndim == 1 else _labelled(x.copy())
     return x
-
-
-def _filled(model: Any, number: Tracer) -> Any:
-    return _labelled(number + np.zeros(model.shape), *model.axes)
 
 
 def _constructed(kind: type, data: Any = None, index: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -186,6 +199,8 @@ def store(owner: Any, index: Any, value: Any) -> None:
     if is_whole_column and isinstance(value, Tracer) and not value.ndim:
         value = value + np.zeros(len(table))
     elif isinstance(table, pd.DataFrame) and not is_whole_column:
+        if type(index) is tuple and isinstance(index[-1], str) and index[-1] not in table.columns:
+            table[index[-1]] = np.nan
         for position, column in enumerate(_columns(table)):
             if column.dtype.kind == "f" and not isinstance(column, Column):
                 table.isetitem(position, Column._from_sequence(column))
