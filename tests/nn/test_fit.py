@@ -112,6 +112,15 @@ def test_divergence_stops_with_a_reason_and_a_sound_model(rate, batch_size):
     np.testing.assert_allclose(w, by_hand(3)[0 if batch_size else 3])
 
 
+@pytest.mark.parametrize("where", ["data", "validation"])
+def test_a_gap_in_the_data_is_traced_to_the_line_that_used_it(where):
+    x = X.copy()
+    x[7, 1] = np.nan
+    sets = {"data": (X, Y), "validation": (X, Y), where: (x, Y)}
+    with pytest.warns(RuntimeWarning, match=r"(?s)test_fit.py:\d+.*`x` holds nan at index \[7, 1"):
+        nn.fit(np.zeros(2), loss, batch_size=None, **sets)
+
+
 def test_ctrl_c_returns_the_best_so_far():
     def interrupt(rng, rows, steps=itertools.count()):  # noqa: B008
         if next(steps) == 3:

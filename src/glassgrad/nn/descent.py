@@ -105,6 +105,11 @@ class Descent:
         model, _, averaged = tree.unflatten(self.structure, self.leaves)
         return model if averaged is None else averaged[0]
 
+    @property
+    def latest(self) -> Any:
+        """The model as the last step left it, without averaging."""
+        return tree.unflatten(self.structure, self.leaves)[0]
+
     def last_finite_call(self) -> tuple[Any, ...]:
         """The loss's arguments on the latest step whose parameters were still finite."""
         calls = [(tree.unflatten(self.structure, at[0])[0], *at[1]) for at in self.recent if at]

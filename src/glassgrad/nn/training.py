@@ -21,7 +21,7 @@ from glassgrad.optim.optimizer import check_range
 
 # A loss this many times the untrained model's has diverged, though it may never overflow.
 _RUNAWAY = 1e6
-_ROWS_AT_ONCE = 2048
+ROWS_AT_ONCE = 2048
 
 
 class TrainingWarning(RuntimeWarning):
@@ -73,7 +73,8 @@ def fit(
         validation = _as_arrays(validation, "validation", like=data)
     descent = Descent(model, loss, optimizer or Adam(), average)
     batches = Batches(data, batch_size, seed, noise)
-    judge = _Judge(loss, score, validation or data, max(batches.size, _ROWS_AT_ONCE), noise)
+    no_noise = () if noise is None else (None,)
+    judge = _Judge(loss, score, validation or data, max(batches.size, ROWS_AT_ONCE), no_noise)
     run = _Run(descent, batches, judge, judge.verdict, target, patience, validation is not None)
     with contextlib.ExitStack() as stack:
         if comm is not None:
@@ -137,15 +138,15 @@ class _Judge:
     score: Callable[..., float] | None
     data: Batch
     rows_at_once: int
-    noise: Noise | None
+    #: What the loss gets in place of its noise, if it takes any.
+    no_noise: tuple[None, ...]
 
     def verdict(self, model: Any) -> _Verdict:
         total, rows = 0.0, len(self.data[0])
-        no_noise = [] if self.noise is None else [None]
         for start in range(0, rows, self.rows_at_once):
             # Copies, so that a loss which writes to its arguments cannot change the data.
             part = [array[start : start + self.rows_at_once].copy() for array in self.data]
-            total += float(np.sum(self.loss(model, *part, *no_noise))) * len(part[0]) / rows
+            total += float(np.sum(self.loss(model, *part, *self.no_noise))) * len(part[0]) / rows
         return _Verdict(total, float(self.score(model, *self.data)) if self.score else math.nan)
 
 
@@ -163,15 +164,16 @@ class _Run:
     def __post_init__(self) -> None:
         asked = (self.judge.score, self.target, self.patience)
         self.is_judged = self.has_validation or any(each is not None for each in asked)
-        self.best: tuple[Any, int, _Verdict] = self.descent.model, 0, _Verdict(math.inf)
+        self.start = self.descent.model
+        self.best: tuple[Any, int, _Verdict] = self.start, 0, _Verdict(math.inf)
         self.figures = ""
 
     def train(self, epochs: int, show: Show) -> Any:
         history = self.history
         history.message = f"Ran all {epochs} epochs."
         try:
-            self.untrained = self.verdict(self.descent.model)
-            self.best = self.descent.model, 0, self.untrained
+            self.untrained = self.verdict(self.start)
+            self.best = self.start, 0, self.untrained
             for epoch in range(1, epochs + 1):
                 if ending := self._epoch(epoch, show):
                     history.stopped, history.message = ending
@@ -208,6 +210,10 @@ class _Run:
             self._record(loss, None)
             return None
         verdict = self.verdict(model)
+        if math.isnan(verdict.loss):
+            call = model, *self.judge.data, *self.judge.no_noise
+            which = "validation loss" if self.has_validation else "loss"
+            return self._diverged(epoch, f"the {which} became nan", call)
         self._record(loss, verdict)
         show(epoch, self.figures)
         self._consider(model, epoch, verdict)
@@ -237,11 +243,10 @@ class _Run:
             self.history.score.append(verdict.score)
             self.figures += f", score {verdict.score:.3f}"
 
-    def _diverged(self, epoch: int, symptom: str) -> tuple[str, str]:
-        cause = _cause(self.judge.loss, self.descent.last_finite_call())
-        return "diverged", f"Training diverged in epoch {epoch}: {symptom}.\n{cause}"
+    def _diverged(self, epoch: int, symptom: str, call: Any = None) -> tuple[str, str]:
+        from glassgrad.nn.divergence import cause
 
-
-def _cause(loss: Loss, call: tuple[Any, ...]) -> str:
-    """What the last step shows. If nothing is wrong with it, the steps were too large."""
-    return "The steps are probably too large. Lower the learning rate, or scale the data."
+        where = "on the rows that judge the model" if call else "on the last batch"
+        call = call or self.descent.last_finite_call()
+        why = cause(self.judge.loss, self.start, self.descent.latest, call, where)
+        return "diverged", f"Training diverged in epoch {epoch}: {symptom}.\n{why}"
