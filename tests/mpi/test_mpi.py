@@ -7,14 +7,22 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
+
+from glassgrad.cli import main
 
 SCRIPT = Path(__file__).with_name("ranks.py")
+PENGUINS = Path(__file__).parents[2] / "examples" / "data" / "tables" / "penguins.csv"
+
+
+def mpiexec(*arguments):
+    launcher = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or "mpiexec"
+    command = [launcher, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=90, input="")
 
 
 def two_ranks(*arguments):
-    launcher = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or "mpiexec"
-    command = [launcher, "-n", "2", sys.executable, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=90, input="")
+    return mpiexec("-n", 2, sys.executable, *arguments)
 
 
 @pytest.fixture(scope="module")
@@ -55,3 +63,26 @@ def test_a_failing_rank_ends_the_job(how, message):
     job = two_ranks(SCRIPT, how)
     assert job.returncode != 0
     assert message in job.stderr
+
+
+def test_the_command_on_two_ranks_matches_one_process(tmp_path, capsys):
+    flags = "--target species --layers 8 --epochs 5 --batch-size 33 --json -o"
+    train = ["train", str(PENGUINS), *flags.split()]
+    job = two_ranks("-m", "glassgrad", *train, tmp_path / "two", "--mpi")
+    assert (job.returncode, job.stderr.count("Saved")) == (0, 1), job.stderr
+    with pytest.raises(SystemExit):
+        main([*train, str(tmp_path / "one")])
+    assert json.loads(job.stdout)["test_score"] == json.loads(capsys.readouterr().out)["test_score"]
+    one, two = (safetensors.numpy.load_file(tmp_path / name) for name in ("one", "two"))
+    for name in one:
+        np.testing.assert_allclose(two[name], one[name], atol=1e-5)
+
+
+def test_a_table_that_one_rank_lacks_ends_the_job_with_one_message(tmp_path):
+    def rank(table):
+        flags = "--target", "species", "--mpi", "-o", tmp_path / "model"
+        return "-n", 1, sys.executable, "-m", "glassgrad", "train", table, *flags
+
+    job = mpiexec(*rank(PENGUINS), ":", *rank(tmp_path / "absent.csv"))
+    assert job.returncode == 2
+    assert job.stderr == f"Error: {tmp_path / 'absent.csv'}: No such file or directory.\n"

@@ -10,7 +10,7 @@ import numpy as np
 from glassgrad.core.primitive import Array
 from glassgrad.nn import softmax
 from glassgrad.tabular.dataset import Dataset
-from glassgrad.tabular.model import outputs_for
+from glassgrad.tabular.model import in_blocks
 from glassgrad.tabular.tasks import Regression
 
 # A linear model has long since settled by this many rows × inputs.
@@ -39,7 +39,7 @@ def baseline_score(data: Dataset) -> float:
         return (loss + np.vdot(shrunk, shrunk) / 2) / len(x), (x.T @ errors + shrunk) / len(x)
 
     weights = minimise(objective, np.zeros((x.shape[1], data.task.outputs)))
-    outputs = outputs_for(lambda x: _with_ones(x) @ weights, data.encoder, data.test.x)
+    outputs = in_blocks(lambda block: _with_ones(data.encoder.expand(block)) @ weights, data.test.x)
     return data.task.score(outputs, data.test.y)
 
 

@@ -45,6 +45,15 @@ def group(cells: Cells) -> tuple[list[str], np.ndarray]:
     return values, codes[positions]
 
 
+def about_case(values: Sequence[str]) -> str:
+    """A remark if some values were kept apart by nothing but their case."""
+    first: dict[str, str] = {}
+    for value in values:
+        if (other := first.setdefault(value.casefold(), value)) != value:
+            return f"; {other!r} and {value!r} are kept apart"
+    return ""
+
+
 def look_up(cells: Cells, values: Sequence[str]) -> np.ndarray:
     """Each cell's code among `values`. Case is ignored where that leaves no doubt."""
     exact = {identity(value): code for code, value in enumerate(values)}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from glassgrad.core.extras import require
@@ -32,13 +34,17 @@ def distinct(cells: Cells) -> tuple[list[str], np.ndarray]:
 
 def sample(cells: Cells) -> list[str]:
     """Filled cells from all along the column, enough to tell its kind."""
-    for candidates in _thinner_first(cells):
-        texts = [text for text in candidates.tolist() if not is_missing_number(text)]
+    order, texts = _scattered(len(cells)), list[str]()
+    for start in range(0, len(cells), _SAMPLE):
+        found = cells[order[start : start + _SAMPLE]].tolist()
+        gaps = set(filter(is_missing_number, set(found)))
+        texts += [text for text in found if text not in gaps]
         if 2 * len(texts) >= _SAMPLE:
             break
-    return texts[:: 1 + len(texts) // (2 * _SAMPLE)]
+    return texts
 
 
-def _thinner_first(cells: Cells) -> list[Cells]:
-    step = len(cells) // _SAMPLE
-    return [cells[::step], cells] if step > 1 else [cells]
+@functools.lru_cache(maxsize=1)
+def _scattered(count: int) -> np.ndarray:
+    """Every nth row would miss a pattern that repeats every n rows."""
+    return np.arange(count) if count <= _SAMPLE else np.random.default_rng(0).permutation(count)

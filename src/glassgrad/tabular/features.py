@@ -37,8 +37,8 @@ class NumberFeature:
         has_gaps = len(known) < len(values)
         if not len(known) or (known.min() == known.max() and not has_gaps):
             return None
-        figures = *mean_and_scale(known), np.median(known), known.min(), known.max()
-        mean, scale, median, low, high = map(float, figures)
+        mean, scale = mean_and_scale(known)
+        median, low, high = map(float, (np.median(known), known.min(), known.max()))
         return cls(name, unit, mean, scale, median, low, high, has_gaps)
 
     @property

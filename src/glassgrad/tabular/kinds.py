@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glassgrad.tabular.categories import MISSING, group, look_up
-from glassgrad.tabular.cells import is_missing
+from glassgrad.tabular.categories import MISSING, about_case, group, look_up
 from glassgrad.tabular.features import CategoryFeature, Feature, NumberFeature
-from glassgrad.tabular.numerals import Survey
+from glassgrad.tabular.numerals import Survey, numeral
 from glassgrad.tabular.reader import NumberReader
 from glassgrad.tabular.words import counted, listed
 
@@ -29,6 +28,8 @@ _CALENDAR = "|".join(
 _DATE = re.compile(rf"(?:[a-z]{{3,9}},? )?(?:{_CALENDAR})(?:,?[t ]{_CLOCK})?|{_CLOCK}", re.I)
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*)|.*[a-z](Id|ID)")
 _COUNTER = re.compile(r"(.*[\W_])?(index|idx|row|key|no|nr|num|number|#)\.?|unnamed: \d+", re.I)
+# Up to this many, texts such as 1st and 2nd are grades rather than measurements.
+_MOST_GRADES = 10
 
 
 class Column(NamedTuple):
@@ -70,15 +71,15 @@ def are_codes(found: Survey) -> bool:
 
 def _numbers(reader: NumberReader, at: int, training: np.ndarray, is_certain: bool) -> Column:
     name = reader.table.names[at]
-    values, strays, unit, remarks = reader.read(at)
+    numbers = reader.read(at)
+    values, strays, description = numbers.values, numbers.strays, numbers.description()
     if not is_certain and _COUNTER.fullmatch(name) and _are_serial(values):
         return Column("left out: identifiers")
     if gaps := int(np.isnan(values).sum()) - len(strays):
-        remarks.append(f"{gaps:,} missing")
-    description = ", ".join(["numbers", *remarks])
+        description += f", {gaps:,} missing"
     if len(strays):
         description += f"; taken as missing: {reader.about_strays(at, strays)}"
-    feature = NumberFeature.learned(name, values[training], unit)
+    feature = NumberFeature.learned(name, values[training], numbers.unit)
     if feature is None:
         return _without_variety(description, is_empty=bool(np.isnan(values).all()))
     return Column(description, feature, values)
@@ -103,19 +104,23 @@ def _categories(reader: NumberReader, at: int, training: np.ndarray, is_certain:
         description += f", {len(codes) - filled:,} missing"
     if rare := len(values) - len(feature.values):
         description += f", {rare:,} too rare to learn"
+    description += about_case(feature.values)
     recoded = np.append(look_up(np.array(values, object), feature.values), MISSING)
     return Column(description + ("" if is_certain else _hint(found)), feature, recoded[codes])
 
 
 def _hint(found: Survey) -> str:
     """Numbers never become anything else without a word."""
+    measures = [parsed for text in found.others if (parsed := numeral(text))]
+    if len(measures) > _MOST_GRADES:
+        reason = f"their units differ: {listed([*dict.fromkeys(x.unit for x in measures)], 3)}"
+        return f"; not numbers, because {reason}"
     if not found.numbers:
         return ""
     if found.is_numeric:
         reason = "they have leading zeros" if are_codes(found) else "the name says they are ids"
     else:
-        others = [text for text, _ in found.others.most_common() if not is_missing(text)]
-        reason = f"of text such as {listed(others[:2])}"
+        reason = f"of text such as {listed([text for text, _ in found.others.most_common(2)])}"
     return f"; not numbers, because {reason} (see --numbers)"
 
 

@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from glassgrad.core import tree
 from glassgrad.core.errors import InputError
 from glassgrad.nn import MLP, storage
+from glassgrad.nn.training import ROWS_AT_ONCE
 from glassgrad.tabular.features import CategoryFeature, Encoder, NumberFeature
 from glassgrad.tabular.tasks import Classification, Regression, Task
 
@@ -23,7 +25,6 @@ _KINDS: dict[str, Any] = {
     "regression": Regression,
     "classification": Classification,
 }
-_ROWS_AT_ONCE = 4096
 
 
 @dataclass
@@ -33,6 +34,11 @@ class TableModel:
     task: Task
     #: The training table's, for a later table that does not show its own.
     decimal_mark: str | None
+
+    def outputs(self, packed: np.ndarray) -> np.ndarray:
+        # In float32, a row's last digits would depend on how many rows came with it.
+        network = tree.map_leaves(lambda array: array.astype(float), self.network)
+        return in_blocks(lambda block: network(self.encoder.expand(block)), packed)
 
     def save(self, path: Path) -> None:
         sizes = [self.encoder.width, *[len(layer.bias) for layer in self.network.layers]]
@@ -57,10 +63,10 @@ class TableModel:
         return cls(network, encoder, _rebuilt(**details["task"]), details["decimal_mark"])
 
 
-def outputs_for(network: Callable[[Any], Any], encoder: Encoder, packed: np.ndarray) -> np.ndarray:
-    """A few rows at a time, since hidden layers are far wider than the table."""
-    blocks = (packed[at : at + _ROWS_AT_ONCE] for at in range(0, len(packed), _ROWS_AT_ONCE))
-    return np.concatenate([network(encoder.expand(block)) for block in blocks])
+def in_blocks(f: Callable[[np.ndarray], Any], rows: np.ndarray) -> np.ndarray:
+    """f of a few rows at a time, since hidden layers are far wider than the table."""
+    starts = range(0, len(rows), ROWS_AT_ONCE)
+    return np.concatenate([f(rows[at : at + ROWS_AT_ONCE]) for at in starts])
 
 
 def _described(part: Any) -> dict[str, Any]:

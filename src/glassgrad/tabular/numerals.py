@@ -19,7 +19,7 @@ _WRITTEN = re.compile(
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?)"
     rf" ?(?P<after>[%{_CURRENCY}]|°?[^\W\d_][^\s\d]{{0,9}}|°)?"
 )
-_PLAINER = str.maketrans("−–’\u00a0\u202f\u2009", "--'   ")
+_PLAINER = str.maketrans("−–－．，％’\u00a0\u202f\u2009", "---.,%'   ")
 _LONGEST = 60
 _BLOCK = 2**14
 
@@ -51,6 +51,8 @@ def numeral(text: str) -> Numeral | None:
         return None
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = "-" + text[1:-1]
+    elif text.endswith("-"):  # a ledger's
+        text = "-" + text[:-1]
     parts = _WRITTEN.fullmatch(text if text.isascii() else text.translate(_PLAINER))
     if parts is None:
         return None

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from glassgrad.core import tree
 from glassgrad.core.errors import InputError
 from glassgrad.tabular.categories import TRUTHS, UNKNOWN, look_up
 from glassgrad.tabular.features import MOST_CATEGORIES, CategoryFeature, NumberFeature
-from glassgrad.tabular.model import TableModel, outputs_for
+from glassgrad.tabular.model import TableModel
 from glassgrad.tabular.numerals import looks_like_a_number
 from glassgrad.tabular.reader import NumberReader
 from glassgrad.tabular.table import Table, read_table
@@ -38,9 +37,7 @@ def predict(model: TableModel, path: Path, mark: str | None, say: Say) -> dict[s
         for feature, at in zip(features, positions, strict=True)
     ]
     table.columns.clear()
-    # In float32, a row's last digits would depend on how many rows came with it.
-    network = tree.map_leaves(lambda array: array.astype(float), model.network)
-    answers = model.task.answers(outputs_for(network, model.encoder, model.encoder.pack(columns)))
+    answers = model.task.answers(model.outputs(model.encoder.pack(columns)))
     if isinstance(model.task, Classification):
         answers["prediction"] = _as_text(answers["prediction"], model.task.classes, say)
     return answers
@@ -72,7 +69,9 @@ def _positions(table: Table, names: list[str]) -> list[int]:
 
 def _numbers(reader: NumberReader, at: int, feature: NumberFeature, say: Say) -> np.ndarray:
     table, name = reader.table, quoted(reader.table.names[at])
-    values, strays, unit, _ = reader.read(at)
+    values, strays, unit, _, choice = reader.read(at, feature.unit)
+    if choice:
+        say(f"  {name}: {choice}.")
     if (feature.low, feature.high) == (0, 1):
         values[strays] = [TRUTHS.get(text.casefold(), np.nan) for text in table.columns[at][strays]]
         strays = strays[np.isnan(values[strays])]
@@ -85,8 +84,10 @@ def _numbers(reader: NumberReader, at: int, feature: NumberFeature, say: Say) ->
         say(f"  {name}: taken as missing: {reader.about_strays(at, strays)}.")
     if gaps := int(np.isnan(values).sum()) - len(strays):
         say(f"  {name}: {gaps:,} missing, taken as the median, {feature.median:g}.")
-    if unit and unit != feature.unit:
-        say(f"  {name}: in {unit}, but the training table had {feature.unit or 'no unit'}.")
+    if unit != feature.unit and (unit or feature.unit == "%"):  # 0.4 may stand for 40%
+        say(
+            f"  {name}: the unit is {unit or 'none'}, but was {feature.unit or 'none'} in training."
+        )
     margin = _FAR * (feature.high - feature.low)
     far = np.flatnonzero((values < feature.low - margin) | (values > feature.high + margin))
     if len(far):

@@ -19,8 +19,15 @@ class Numbers(NamedTuple):
     #: The positions of the cells whose text is no number. Their values are NaN.
     strays: np.ndarray
     unit: str
-    #: How they were read, where that is not obvious.
-    remarks: list[str]
+    mark: str
+    #: How a cell such as 1,234 was read, if the column itself did not settle that.
+    choice: str
+
+    def description(self) -> str:
+        words = f"numbers in {self.unit}" if self.unit else "numbers"
+        if self.mark == "," and np.any(self.values % 1 > 0):
+            words += " with decimal commas"
+        return f"{words}, {self.choice}" if self.choice else words
 
 
 class NumberReader:
@@ -32,29 +39,31 @@ class NumberReader:
         #: The table's decimal mark, if anything shows it.
         self.mark = mark or (marks.most_common(1)[0][0] if marks else None)
 
-    def read(self, at: int) -> Numbers:
+    def read(self, at: int, usual_unit: str = "") -> Numbers:
         found, cells = self.surveys[at], self.table.columns[at]
-        mark = self.chosen or found.mark or self.mark or self._unshown_mark(at)
-        values, strays = to_numbers(cells, mark, found.unit)
-        remarks = [f"in {found.unit}"] if found.unit else []
-        if found.mark == ",":
-            remarks.append("with decimal commas")
-        elif found.ambiguous and not found.mark and (mark == "," or "," in found.ambiguous):
+        unit = found.unit
+        if not found.mark:  # the sample may have missed the few cells that have one
+            has_mark = (np.strings.find(cells, ",") >= 0) | (np.strings.find(cells, ".") >= 0)
+            found = survey(sample(cells[has_mark]))
+        mark = self.chosen or found.mark or self.mark or self._unshown_mark(at, found.ambiguous)
+        values, strays = to_numbers(cells, mark, unit or usual_unit)
+        choice = ""
+        if found.ambiguous and not found.mark and (mark == "," or "," in found.ambiguous):
             value = to_numbers(np.array([found.ambiguous]), mark, found.unit)[0][0]
-            remarks.append(f"{quoted(found.ambiguous)} read as {value:g}")
-        return Numbers(values, strays, found.unit, remarks)
+            choice = f"{quoted(found.ambiguous)} read as {value:g}"
+        return Numbers(values, strays, unit, mark, choice)
 
     def about_strays(self, at: int, strays: np.ndarray) -> str:
         text, row = self.table.columns[at][strays[0]], self.table.rows[strays[0]]
         return f"{counted(len(strays), 'cell')} with no number, as in row {row}: {quoted(text)}"
 
-    def _unshown_mark(self, at: int) -> str:
+    def _unshown_mark(self, at: int, text: str | None) -> str:
         """The separator is the last clue: semicolons go with decimal commas, and commas do not."""
-        text, separator = self.surveys[at].ambiguous, self.table.separator
-        if text is None or separator == "," or (separator != ";" and "." in text):
+        separator = self.table.separator
+        if text is None or (separator != ";" and "." in text):
             return "."
-        if self.usual:
-            return self.usual
+        if self.usual or separator == ",":
+            return self.usual or "."
         row = self.table.rows[np.argmax(self.table.columns[at] == text)]
         raise InputError(
             f"{self.table.path}, row {row}: {quoted(text)} in {quoted(self.table.names[at])} "

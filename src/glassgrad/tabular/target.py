@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glassgrad.core.errors import InputError
-from glassgrad.tabular.categories import MISSING, group, in_order, look_up
+from glassgrad.tabular.categories import MISSING, about_case, group, in_order, look_up
 from glassgrad.tabular.cells import is_missing_number
 from glassgrad.tabular.kinds import are_codes, are_dates
 from glassgrad.tabular.reader import NumberReader
@@ -38,12 +38,12 @@ def read_target(reader: NumberReader, at: int, task: str | None) -> Target:
         )
     if task == "classification" or (task is None and (are_codes(found) or not found.is_numeric)):
         return _classes(reader, at)
-    values, strays, _, remarks = reader.read(at)
+    numbers = reader.read(at)
+    values, strays, description = numbers.values, numbers.strays, numbers.description()
     if task is None and _are_labels(values[~np.isnan(values)]):
         target = _classes(reader, at)
         hint = "; --task regression reads them as amounts" if len(target.classes or ()) > 2 else ""
         return target._replace(description=target.description + hint)
-    description = ", ".join(["numbers", *remarks])
     if len(strays):
         description += f"; {reader.about_strays(at, strays)}"
     return Target(values, None, description)
@@ -55,7 +55,7 @@ def _are_labels(values: np.ndarray) -> bool:
     if len(different) <= 2:
         return True
     are_few = len(different) <= min(_MOST_NUMBERED_CLASSES, len(values) / 3)
-    are_close = different[-1] - different[0] < 2 * len(different)
+    are_close = len(different) <= 5 or different[-1] - different[0] < 2 * len(different)
     return bool(are_few and are_close and np.all(different == np.floor(different)))
 
 
@@ -74,6 +74,7 @@ def _classes(reader: NumberReader, at: int) -> Target:
     classes = in_order([x for x in labels if not (found.is_numeric and is_missing_number(x))])
     positions = np.append(look_up(np.array([*labels, ""], object), classes), MISSING)[codes]
     description = f"{counted(len(classes), 'class', 'classes')} ({listed(classes)})"
+    description += about_case(classes)
     counts = np.bincount(positions[positions >= 0], minlength=len(classes))
     if rare := [label for label, count in zip(classes, counts, strict=True) if count < 3]:
         description += f"; fewer than 3 rows have {listed(rare)}"

@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad import nn, optim
+from glassgrad import jit, nn, optim
 from glassgrad.core.errors import InputError
 from glassgrad.core.primitive import Array
 from glassgrad.nn.history import History
 from glassgrad.nn.training import TrainingWarning
 from glassgrad.tabular.baseline import baseline_score
 from glassgrad.tabular.dataset import Dataset
-from glassgrad.tabular.model import TableModel, outputs_for
+from glassgrad.tabular.model import TableModel, in_blocks
 from glassgrad.tabular.words import Say, counted
 
 MOST_WEIGHTS = 100_000_000
@@ -54,11 +54,14 @@ def train(data: Dataset, settings: Settings, say: Say, comm: Any) -> tuple[Table
         f"({settings.optimizer}, rate {optimizer.learning_rate:g}, batches of {batch_size:,})."
     )
 
+    # Compiled for validation too, which keeps BLAS's threads from competing with the step's.
+    forward = jit(lambda network, x: network(encoder.expand(x)))
+
     def loss(network: nn.MLP, x: Array, y: Array) -> Array:
-        return task.loss(network(encoder.expand(x)), y)
+        return task.loss(forward(network, x), y)
 
     def score(network: nn.MLP, x: np.ndarray, y: np.ndarray) -> float:
-        return task.score(outputs_for(network, encoder, x), y)
+        return task.score(in_blocks(lambda block: forward(network, block), x), y)
 
     with warnings.catch_warnings(action="ignore", category=TrainingWarning):
         network, history = nn.fit(
@@ -107,7 +110,7 @@ def keep(model: TableModel, history: History, path: Path, say: Say) -> bool:
 def assess(model: TableModel, history: History, data: Dataset, say: Say) -> dict[str, Any]:
     """Score the model on the test rows, which have had no say in it until now."""
     task, (x, y) = data.task, data.test
-    score = task.score(outputs_for(model.network, model.encoder, x), y)
+    score = task.score(model.outputs(x), y)
     baseline = baseline_score(data)
     if math.isnan(score):
         say(f"There is no {task.metric_in_words}: the target is the same in every test row.")
