@@ -198,6 +198,14 @@ def test_an_inner_jit_is_inlined(python_runs):
     assert python_runs == ["trace"]
 
 
+def test_an_inner_jit_may_be_called_on_its_own_too(never_recompile, python_runs):
+    predict = gg.jit(lambda x: 2 * x)
+    loss = gg.jit(lambda x: np.sum(predict(x)))
+    for _ in range(3):
+        assert predict(X)[0] == 2 and loss(X) == 12
+    assert python_runs == ["trace", "trace"]
+
+
 def test_threads_share_one_function():
     compiled = gg.jit(gg.grad(lambda x: np.sum(x**2) if x[0] > 0 else np.sum(x)))
 

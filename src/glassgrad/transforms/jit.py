@@ -18,6 +18,7 @@ from glassgrad.core import tree
 from glassgrad.tracing import current_tape, detached, handle
 from glassgrad.transforms.boundary import named_after, protected
 from glassgrad.transforms.jitting.fastpath import MISS, FastPath
+from glassgrad.transforms.jitting.objects import Inert
 from glassgrad.transforms.jitting.policy import Variants, eagerly
 from glassgrad.transforms.jitting.signature import Call
 
@@ -55,7 +56,7 @@ def jit(f: Callable[P, R]) -> Callable[P, R]:
     return compiled
 
 
-class _State:
+class _State(Inert):
     """Threads share this without a lock. At worst, two of them compile the same thing."""
 
     __slots__ = ("_f", "_has_warned", "_signatures", "recent")

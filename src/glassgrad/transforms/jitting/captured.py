@@ -38,7 +38,7 @@ from glassgrad.transforms.jitting.checks import (
     unchanged_contents,
     unchanged_items,
 )
-from glassgrad.transforms.jitting.objects import UNKNOWN
+from glassgrad.transforms.jitting.objects import UNKNOWN, Inert
 from glassgrad.transforms.jitting.randomness import Draws
 from glassgrad.transforms.jitting.reads import Path, Step, paths_read
 
@@ -107,7 +107,7 @@ class Captured:
 
     def _escape(self, found: Found) -> None:
         value = found.value
-        if value is not UNKNOWN and not isinstance(value, _ATOMS) and self._is_new(value):
+        if value is not UNKNOWN and not isinstance(value, (Inert, *_ATOMS)) and self._is_new(value):
             if len(self._seen) <= MOST_VALUES:
                 self._later(self._explore, found)
             else:

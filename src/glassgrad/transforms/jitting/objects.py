@@ -20,6 +20,12 @@ UNKNOWN: Any = object()
 _PLAIN_MEMBERS = (types.FunctionType, staticmethod, classmethod, types.MemberDescriptorType)
 
 
+class Inert:
+    """Marks bookkeeping of ours that no result depends on, so the search does not enter it."""
+
+    __slots__ = ()
+
+
 def cell_contents(cell: types.CellType) -> Any:
     try:
         return cell.cell_contents
