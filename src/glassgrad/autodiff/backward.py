@@ -43,10 +43,12 @@ def backward(
     *,
     last_use: bool = False,
     watch: Watcher | None = None,
+    watch_writes: bool = True,
 ) -> list[Masked | None]:
     """The gradient of each input, given those of the outputs. None is a gradient of zero.
 
-    On the recording's `last_use`, saved values are freed as the sweep passes them.
+    On the recording's `last_use`, saved values are freed as the sweep passes them. To watch a
+    write costs a copy of the whole array's gradient, which `watch_writes=False` saves.
     """
     recording.check_not_escaped()
     sweep = _Sweep(recording, watch)
@@ -67,7 +69,7 @@ def backward(
                 if arriving is None:
                     pass  # the result does not depend on this node
                 elif type(op) is Write:
-                    sweep.through_write(node, op, arriving)
+                    sweep.through_write(node, op, arriving, watch if watch_writes else None)
                 elif type(op) is Read:
                     sweep.through_read(node, op, arriving)
                 else:
@@ -120,12 +122,14 @@ class _Sweep:
         if self.watch:
             self.watch(node, arriving, [Patch(place, arriving), *[None] * len(place.indices)])
 
-    def through_write(self, node: Node, op: ops.Write, arriving: Masked | Buffer) -> None:
+    def through_write(
+        self, node: Node, op: ops.Write, arriving: Masked | Buffer, watch: Watcher | None
+    ) -> None:
         """The written value gets the gradient of its place; what it replaced gets none."""
         (base, value, *_), wanted = node.inputs, self.recording.wanted
         place, adds = op.place(node, self.fetch), node.params["add"]
         buffer = arriving if isinstance(arriving, Buffer) else Buffer(arriving)
-        seen = buffer.whole() if self.watch else None
+        seen = buffer.whole() if watch else None
         part = None
         if value in wanted:
             part = buffer.read(place)
@@ -136,6 +140,6 @@ class _Sweep:
             if not adds:
                 buffer.replace(place, None, like=value)
             self.send(base, buffer)
-        if self.watch and seen:
+        if watch and seen:
             rest = buffer.whole() if base in wanted else None
-            self.watch(node, seen, [rest, part, *[None] * len(place.indices)])
+            watch(node, seen, [rest, part, *[None] * len(place.indices)])

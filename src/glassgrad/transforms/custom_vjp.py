@@ -141,6 +141,16 @@ class CustomCall(ops.Opaque):
         """The node's result from f itself, for a check of the rules."""
         return self._packed(_run_plainly(self._rules, self._rules.f, *self._arguments(inputs)))
 
+    def input_names(self, argument_names: Callable[[Any, int], list[str]]) -> list[str]:
+        """What f calls each of the node's inputs, given a way to name its positional arguments."""
+        assert isinstance(self._structure, tree.Branch)
+        positional, keywords = self._structure.children
+        assert isinstance(positional, tree.Branch)
+        names = argument_names(self._rules.f, len(positional.children))
+        pairs = [*zip(positional.children, names, strict=True), (keywords, "kwargs")]
+        paths = [path for part, name in pairs for path in tree.leaf_paths(part, name)]
+        return [paths[n] for n in self._at]
+
     # The way forward
 
     def _compute(self, *inputs: Array) -> Array:
