@@ -13,12 +13,15 @@ from glassgrad.transforms.vmap import vmap
 
 if TYPE_CHECKING:
     from glassgrad import mpi, nn, optim
+    from glassgrad.debug import check_grad, diagnose
     from glassgrad.explanation import explain
 
 __all__ = [
     "TraceError",
+    "check_grad",
     "checkpoint",
     "custom_vjp",
+    "diagnose",
     "explain",
     "grad",
     "hessian",
@@ -42,4 +45,6 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"glassgrad.{name}")
     if name == "explain":
         return importlib.import_module("glassgrad.explanation").explain
+    if name in ("check_grad", "diagnose"):
+        return getattr(importlib.import_module("glassgrad.debug"), name)
     raise AttributeError(f"module 'glassgrad' has no attribute {name!r}")

@@ -35,7 +35,7 @@ def finding_as_text(finding: Finding) -> str:
     place = f" at {_short(finding.location)}" if finding.location else ""
     lines = [finding.kind + place]
     if finding.source:
-        lines.append(f"    {textwrap.shorten(finding.source, 2 * _WIDTH, placeholder=' …')}")
+        lines.append(f"    {finding.source[: 2 * _WIDTH]}")
     lines.append(_wrapped(finding.cause, "  "))
     if finding.profile:
         bars = _heights(finding.profile.sizes)

@@ -1,0 +1,114 @@
+"""A column of shape (n, 1) that met a vector of shape (n,), and made the loss's terms n × n.
+
+All pairs are often wanted, as in a distance matrix. That shows in how the column was made, or
+in what becomes of the square: it is used as a matrix, and not merely added up.
+"""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.core.node import Node
+from glassgrad.debug.report import Finding
+from glassgrad.debug.run import Run
+from glassgrad.debug.wording import composite_of, title
+
+_PAIRWISE = ("subtract", "add", "multiply", "divide")
+_REARRANGING = (ops.reshape, ops.transpose, ops.identity, ops.cast)
+_NEW_AXIS = re.compile(r":\s*,\s*(None|np\.newaxis)|\.outer\(")
+
+
+def accidental_broadcasts(run: Run) -> list[Finding]:
+    squares = {node for node in run.using(*_PAIRWISE) if len(node.shape) == 2 and _is_crossed(node)}
+    findings = {}
+    for node in sorted(squares, key=lambda node: run.order[node]):
+        if node.site not in findings and _is_accident(run, node, squares):
+            findings[node.site] = _finding(run, node)
+    return list({each.location: each for each in reversed(findings.values())}.values())[::-1]
+
+
+def _is_crossed(node: Node) -> bool:
+    n = node.shape[0]
+    shapes = {source.shape for source in node.inputs}
+    return n > 1 and shapes in ({(n, 1), (n,)}, {(n, 1), (1, n)}) and not composite_of(node)
+
+
+def _column_and_row(node: Node) -> tuple[Node, Node]:
+    a, b = node.inputs
+    return (a, b) if a.shape[-1] == 1 else (b, a)
+
+
+def _is_accident(run: Run, node: Node, squares: set[Node]) -> bool:
+    column, row = _column_and_row(node)
+    if np.array_equal(run.value(column).ravel(), run.value(row).ravel()):
+        return False  # all pairs of one set of points
+    if len(row.shape) == 2 and (row.op in _REARRANGING or row.op is ops.constant):
+        return False
+    is_shaped_here = column.op is ops.reshape and column.location == node.location
+    if is_shaped_here and not composite_of(column):
+        return False
+    if column.op is ops.constant and node.location and _NEW_AXIS.search(node.location.text):
+        return False
+    steps = _steps_to_a_total(run, node, squares)
+    if steps is None:
+        return False
+    # Where the user did make the column, only a plain squared error is beyond doubt.
+    return column.op is not ops.reshape or (node.op.name == "subtract" and _is_square(run, steps))
+
+
+def _is_square(run: Run, steps: list[Node]) -> bool:
+    curved = [step for step in steps if step.op.name not in ("sum", "multiply", "divide")]
+    return len(curved) == 1 and (
+        curved[0].op.name == "square"
+        or (curved[0].op.name == "power" and bool(np.all(run.value(curved[0].inputs[1]) == 2)))
+    )
+
+
+def _steps_to_a_total(run: Run, start: Node, squares: set[Node]) -> list[Node] | None:
+    """What happens to the square, if its entries are treated alike and then all added up."""
+    size = start.shape[0] ** 2
+    family, steps, is_totalled = {start}, [], False
+    for node in run.nodes[run.order[start] + 1 :]:
+        if node in squares:
+            family.add(node)
+        if family.isdisjoint(node.inputs) or node.op is ops.guard:
+            continue
+        others = [source for source in node.inputs if source not in family]
+        if node.op is ops.sum or node.op in _REARRANGING:
+            pass
+        elif not isinstance(node.op, ops.Elementwise) or any(
+            np.prod(source.shape) >= size and source not in squares for source in others
+        ):
+            return None
+        elif np.prod(node.shape) < size and not (others and node.op.name in _PAIRWISE):
+            return None  # each row's sum is used in its own right, as in a kernel density
+        steps.append(node)
+        if np.prod(node.shape) == 1:
+            is_totalled = is_totalled or node in run.ancestors(run.output)
+        else:
+            family.add(node)
+    return steps if is_totalled else None
+
+
+def _finding(run: Run, node: Node) -> Finding:
+    column, row = _column_and_row(node)
+    n = node.shape[0]
+    a, b = (
+        f"`{run.names[source]}` of shape {source.shape}"
+        if source in run.names
+        else f"shape {source.shape}"
+        for source in node.inputs
+    )
+    cause = (
+        f"{title(node)} combines {a} with {b}. NumPy pairs every entry with every other, so the "
+        f"loss adds up {n} × {n} terms where {n} were probably meant."
+    )
+    name = f"`{run.names[column]}.ravel()`" if column in run.names else "`.ravel()` on the column"
+    fix = (
+        f"Give both the same shape, as with {name}{' and on the row' * (len(row.shape) == 2)}. If "
+        "all pairs are meant, say so on this line: `a[:, None] - b`."
+    )
+    return Finding("broadcast", cause, fix, node.location)

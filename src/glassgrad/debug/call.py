@@ -1,0 +1,115 @@
+"""The user's function and arguments, as the flat lists of arrays that a comparison works on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from glassgrad.capture.calling import call_traced
+from glassgrad.core import tree
+from glassgrad.core.errors import complex_error
+from glassgrad.debug.comparison import Point, random_weights
+from glassgrad.debug.run import argument_names
+from glassgrad.transforms.boundary import Argnums, positions_of
+from glassgrad.transforms.gradients import grad
+
+
+class Call:
+    def __init__(self, f: Callable[..., Any], args: Sequence[Any], argnums: Argnums) -> None:
+        self.f, self.args, self.argnums = f, args, argnums
+        self.positions = positions_of(argnums, len(args))
+        self._leaves, self._structure = tree.flatten([args[at] for at in self.positions])
+        if any(map(np.iscomplexobj, self._leaves)):
+            raise complex_error()
+        names = argument_names(f, len(args))
+        paths = [
+            p
+            for at in self.positions
+            for p in tree.leaf_paths(tree.flatten(args[at])[1], names[at])
+        ]
+        self._varied = [at for at, x in enumerate(self._leaves) if np.asarray(x).dtype != bool]
+        self.names = [paths[at] for at in self._varied]
+        self.point = [_floats(self._leaves[at]) for at in self._varied]
+        if not any(x.size for x in self.point):
+            raise TypeError(
+                f"There are no numbers to vary in `{names[self.positions[0]]}`. Pass arrays and "
+                "numbers, alone or in tuples, lists, dicts and dataclasses, or set argnums."
+            )
+        self.value = f(*self.arguments(self.point))
+        count = flattened(self.value).size
+        #: Several results are checked together, through a random mix of them.
+        self.weights = np.ones(1) if count == 1 else random_weights(count)
+
+    def arguments(self, point: Point) -> list[Any]:
+        """Copies, since f may write to them. A number stays a number, or `jit` would recompile."""
+        leaves = list(map(_copy, self._leaves))
+        for at, x in zip(self._varied, point, strict=True):
+            given = leaves[at]
+            is_python = type(given) in (int, float)
+            leaves[at] = (
+                np.array(x) if isinstance(given, np.ndarray) else float(x) if is_python else x[()]
+            )
+        varied = dict(zip(self.positions, tree.unflatten(self._structure, leaves), strict=True))
+        return [
+            varied[at] if at in varied else tree.map_leaves(_copy, argument)
+            for at, argument in enumerate(self.args)
+        ]
+
+    def results(self, point: Point) -> np.ndarray:
+        """f called as the user calls it: a compiled function runs its compiled code."""
+        return flattened(self.f(*self.arguments(point)))
+
+    def mixed(self) -> Callable[..., Any]:
+        """A function with one result, whose gradient is the one being checked."""
+        if self.weights.size == 1 and tree.is_leaf(self.value):
+            return self.f
+
+        def mix(*args: Any) -> Any:
+            leaves = tree.flatten(call_traced(self.f, args, {}))[0]
+            return np.concatenate([np.ravel(leaf) for leaf in leaves]) @ self.weights
+
+        mix.__wrapped__ = self.f  # type: ignore[attr-defined]
+        return mix
+
+    def our_gradient(self, point: Point) -> Point:
+        leaves = tree.flatten(grad(self.mixed(), self.positions)(*self.arguments(point)))[0]
+        return [np.asarray(leaves[at]) for at in self._varied]
+
+    def given_gradient(self, function: Callable[..., Any], point: Point) -> Point:
+        """What the user's function returns, as an array of any shape for each varied leaf."""
+        returned = function(*self.arguments(point))
+        whole = returned if isinstance(self.argnums, Sequence) else [returned]
+        leaves = tree.leaves_like(self._structure, whole, "What `grad` returns")
+        arrays = []
+        for at, name in zip(self._varied, self.names, strict=True):
+            try:
+                arrays.append(_floats(leaves[at]))
+            except (TypeError, ValueError):
+                raise TypeError(
+                    f"`grad` must return an array of numbers for `{name}`, not a "
+                    f"{type(leaves[at]).__name__}. It returns the gradient alone, with no value."
+                ) from None
+        return arrays
+
+
+def flattened(value: Any) -> np.ndarray:
+    leaves = tree.flatten(value)[0]
+    if not leaves:
+        hint = " Is a `return` missing?" if value is None else ""
+        raise TypeError(f"The function must return numbers, not a {type(value).__name__}.{hint}")
+    return np.concatenate([_floats(leaf).ravel() for leaf in leaves])
+
+
+def _floats(leaf: Any) -> np.ndarray:
+    array = np.array(leaf)
+    if array.dtype.kind == "c":
+        raise complex_error()
+    if array.dtype.kind not in "fiub":
+        raise TypeError(f"Expected numbers, but got {array.dtype}.")
+    return array if array.dtype.kind == "f" else array.astype(float)
+
+
+def _copy(leaf: Any) -> Any:
+    return leaf.copy(order="K") if isinstance(leaf, np.ndarray) else leaf

@@ -1,0 +1,253 @@
+"""`gg.check_grad`: is this gradient the slope of this function?"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from glassgrad.core.errors import TraceError
+from glassgrad.debug import culprits, kinks, mismatches, nonfinite
+from glassgrad.debug.call import Call, flattened
+from glassgrad.debug.comparison import Comparison, Point, Subject
+from glassgrad.debug.entries import first
+from glassgrad.debug.report import Finding, Report
+from glassgrad.debug.run import Run, check_function, definition_of
+from glassgrad.debug.wording import counted, listed, number, subscript
+from glassgrad.transforms.boundary import Argnums, trace
+
+_OFF_THE_CORNER = 1e-3
+_MOST_FINDINGS = 5
+
+
+def check_grad(
+    f: Callable[..., Any],
+    *args: Any,
+    argnums: Argnums = 0,
+    grad: Callable[..., Any] | None = None,
+) -> Report:
+    """Compare the gradient of f at `args` with finite differences.
+
+    That is glassgrad's gradient, or else what your own `grad(*args)` returns, in which case f may
+    be any code at all. If f returns an array, `grad` returns its Jacobian.
+
+    The report is `ok` if they agree. A corner at this very point gives a finding of the kind
+    "kink", but is no fault: the gradient is then judged just beside it.
+    """
+    check_function(f, "check_grad")
+    if grad is not None and not callable(grad):
+        raise TypeError("grad must be a function with f's arguments, not a gradient's values.")
+    with np.errstate(all="ignore"):
+        return _Checker(Call(f, args, argnums), grad).report()
+
+
+class _Checker:
+    def __init__(self, call: Call, grad: Callable[..., Any] | None) -> None:
+        self.call, self.grad = call, grad
+        self.who = "glassgrad" if grad is None else "your gradient"
+        self.location = definition_of(grad or call.f)
+        self.subject = Subject(call.results, self._gradient, call.weights, call.point)
+        self.results = flattened(call.value)
+
+    def report(self) -> Report:
+        if findings := self._unfit() or self._misshapen() or self._stale():
+            return Report("The gradient cannot be right.", findings)
+        claims = self._gradient(self.call.point)
+        if not all(np.isfinite(claim).all() for claim in claims):
+            return Report("The gradient is not finite.", self._non_finite(claims))
+        comparison = Comparison(self.subject, claims)
+        if len(comparison.having("unresolved")) == comparison.alone and not comparison.projected:
+            cause = "The function fails or is not finite just beside this point."
+            fix = "Check at a point further inside its domain."
+            finding = Finding("unchecked", cause, fix, definition_of(self.call.f))
+            return Report("The gradient could not be checked.", [finding])
+        notes = self._kinks(comparison)
+        if notes:
+            # On a corner every gradient is a convention. Beside it there is just one right answer.
+            beside = self.subject.nearby(_OFF_THE_CORNER, seed=1)
+            with contextlib.suppress(ArithmeticError, ValueError):
+                if np.isfinite(self.call.results(beside)).all():
+                    claims = self._gradient(beside)
+                    comparison = Comparison(dataclasses.replace(self.subject, point=beside), claims)
+        where = " just beside this point" if notes else ""
+        if comparison.having("differs"):
+            faults = self._faults(comparison, claims)[:_MOST_FINDINGS]
+            return Report(f"The gradient differs from finite differences{where}.", faults + notes)
+        return Report(
+            f"The gradient agrees with finite differences{where}. {_scope(comparison)}", notes
+        )
+
+    def _gradient(self, point: Point) -> Point:
+        if self.grad is None:
+            return self.call.our_gradient(point)
+        given = self.call.given_gradient(self.grad, point)
+        if self.results.size == 1:
+            return [g.reshape(x.shape) for g, x in zip(given, point, strict=True)]
+        return [
+            (self.call.weights @ g.reshape(self.results.size, -1)).reshape(x.shape).astype(g.dtype)
+            for g, x in zip(given, point, strict=True)
+        ]
+
+    @functools.cached_property
+    def _run(self) -> Run | None:
+        """None if the user brought a gradient because f cannot be traced."""
+        try:
+            return Run(self.call.mixed(), self.call.args, self.call.argnums)
+        except (TraceError, TypeError, ValueError, AttributeError):
+            if self.grad is None:
+                raise
+            return None
+
+    def _unfit(self) -> list[Finding]:
+        location = definition_of(self.call.f)
+        if not np.isfinite(self.results).all():
+            if self._run and not np.isfinite(self._run.result):
+                return nonfinite.bad_values(self._run)
+            cause = f"The function gives {self.results[first(~np.isfinite(self.results))]} here."
+            return [Finding("non-finite-value", cause, "Check at another point.", location)]
+        again = self.call.results(self.call.point)
+        if self._differ(again, self.results):
+            at = np.argmax(np.abs(again - self.results))
+            cause = (
+                f"Called twice with the same arguments, the function gave {self.results[at]:.8g} "
+                f"and then {again[at]:.8g}."
+            )
+            fix = (
+                "Draw random numbers outside it and pass them in, and keep no state between calls."
+            )
+            return [Finding("not-repeatable", cause, fix, location)]
+        return []
+
+    def _misshapen(self) -> list[Finding]:
+        if self.grad is None:
+            return []
+        findings, call = [], self.call
+        lead = np.shape(call.value) if isinstance(call.value, np.ndarray) else self.results.shape
+        for name, x, g in zip(
+            call.names, call.point, call.given_gradient(self.grad, call.point), strict=True
+        ):
+            wanted = (*lead, *x.shape)
+            if g.shape == wanted or (
+                self.results.size == 1 and (g.shape == x.shape or g.size == x.size == 1)
+            ):
+                continue
+            wanted = x.shape if self.results.size == 1 else wanted
+            cause = f"For `{name}`, your gradient has shape {g.shape}, but it must have {wanted}."
+            fix = "Give it that shape, and sum over any axis along which it was broadcast."
+            if g.shape == wanted[::-1]:
+                fix = "Transpose it."
+            findings.append(Finding("shape", cause, fix, self.location))
+        return findings
+
+    def _stale(self) -> list[Finding]:
+        """Inside a trace a compiled function runs its Python, so the two can be compared."""
+        call = self.call
+        for function in filter(None, (call.f, self.grad)):
+            if self.grad is not None and not _is_compiled(function):
+                continue
+            # At a special point such as 0, an old value may happen not to matter.
+            for point in (call.point, self.subject.nearby(_OFF_THE_CORNER, seed=2)):
+                with contextlib.suppress(ArithmeticError, ValueError, AssertionError):
+                    if finding := self._staleness(function, point):
+                        return (culprits.faulty_rules(self._run) if self._run else []) or [finding]
+        return []
+
+    def _staleness(self, function: Callable[..., Any], point: Point) -> Finding | None:
+        def plain(point: Point) -> np.ndarray:
+            return flattened(function(*self.call.arguments(point)))
+
+        positions = self.call.positions if self.grad is None else []
+        compiled = plain(point)
+        fresh = flattened(trace(function, self.call.arguments(point), {}, positions).value)
+        if not self._differ(compiled, fresh):
+            return None
+        jittered = dataclasses.replace(self.subject, point=point).jittered()
+        if not self._differ(
+            compiled, fresh, max(np.max(np.abs(plain(x) - compiled)) for x in jittered)
+        ):
+            return None
+        at = np.argmax(np.abs(compiled - fresh))
+        return culprits.stale(function, compiled[at], fresh[at])
+
+    def _differ(self, a: np.ndarray, b: np.ndarray, noise: float = 0.0) -> bool:
+        eps = max(np.finfo(x.dtype).eps for x in (a, b, *self.call.point))
+        return bool(np.max(np.abs(a - b)) > 100 * (eps * np.max(np.abs(a)) + noise))
+
+    def _non_finite(self, claims: Point) -> list[Finding]:
+        if self.grad is None and self._run:
+            return nonfinite.bad_gradients(self._run, self._run.gradients())
+        leaf = next(at for at, claim in enumerate(claims) if not np.isfinite(claim).all())
+        index = first(~np.isfinite(claims[leaf]))
+        entry = self.call.names[leaf] + subscript(index)
+        cause = f"For `{entry}`, your gradient gives {number(claims[leaf][index])}."
+        fix = "Look in it for a division by zero, a root or logarithm of 0, or an overflow."
+        return [Finding("non-finite-gradient", cause, fix, self.location)]
+
+    def _kinks(self, comparison: Comparison) -> list[Finding]:
+        corners, wrong = comparison.having("kink"), comparison.having("differs")
+        if not corners and not (wrong and self.grad is None):
+            return []
+        # Corners can cancel in the function and not in its gradient, as in relu(x) - relu(-x).
+        known = kinks.all_kinks(self._run) if self._run else []
+        if not corners:
+            return [dataclasses.replace(finding, is_note=True) for finding in known[:1]]
+        cause = mismatches.describe_kink(corners[0], self.call.names[corners[0].leaf])
+        if len(corners) > 1:
+            cause += (
+                f" The same goes for {counted(len(corners) - 1, 'more entry', 'more entries')}."
+            )
+        location = known[0].location if known else definition_of(self.call.f)
+        return [Finding("kink", f"{cause} That is no bug.", location=location, is_note=True)]
+
+    def _faults(self, comparison: Comparison, claims: Point) -> list[Finding]:
+        run = self._run if self.grad is None else None
+        if run and (rules := culprits.faulty_rules(run)):
+            return rules
+        findings = []
+        for leaf in dict.fromkeys(check.leaf for check in comparison.having("differs")):
+            cause = mismatches.describe(comparison, leaf, self.call.names[leaf], self.who, claims)
+            if self.results.size > 1:
+                cause += " (These are slopes of a random mix of the results.)"
+            fix, location = self._fix(), self.location
+            if run and (stop := culprits.stopped_gradient(run, run.parameters[leaf])):
+                cause += " Finite differences see through this `gg.stop_gradient`."
+                fix, location = (
+                    "If it is meant, so is the difference. Remove it to check the rest.",
+                    stop.location,
+                )
+            findings.append(Finding("wrong-gradient", cause, fix, location))
+        return findings
+
+    def _fix(self) -> str:
+        if self.grad is None:
+            return (
+                "Look for a value that leaves the trace, as through text, for a loop that stops "
+                "before its derivative has converged, or for rounding at a fine scale."
+            )
+        if self._run:
+            return "`gg.grad(f)` gives the exact gradient, and `gg.explain(f, ...)` derives it."
+        return "Derive that entry again, and check each of its terms alone."
+
+
+def _is_compiled(function: Callable[..., Any]) -> bool:
+    def is_jit(each: Any) -> bool:
+        return getattr(each, "__name__", "").startswith("jit(")
+
+    return is_jit(inspect.unwrap(function, stop=is_jit))
+
+
+def _scope(comparison: Comparison) -> str:
+    alone = comparison.alone - len(comparison.having("unresolved"))
+    parts = [f"{counted(alone, 'entry', 'entries')} one by one"] * (alone > 0)
+    parts += [f"{comparison.projected:,} entries by random projections"] * (
+        comparison.projected > 0
+    )
+    text = f"Checked {listed(parts)}."
+    if unresolved := comparison.having("unresolved"):
+        text += f" {len(unresolved)} at the edge of the function's domain could not be checked."
+    return text

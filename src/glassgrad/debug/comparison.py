@@ -1,0 +1,203 @@
+"""Compares a gradient with finite differences: entry by entry, or by random projections.
+
+A projection only raises suspicion. Halving then narrows it to one entry, and the verdict is
+always that of a single entry, so a large array raises no more false alarms than a small one.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from glassgrad.debug.differences import Change, Slope, central, measure
+
+Point = Sequence[np.ndarray]
+
+#: An array of more entries than this is checked by projections.
+MOST_ONE_BY_ONE = 32
+_EXTRA_SAMPLES = 6
+_OUT_OF_DOMAIN = (ArithmeticError, ValueError, AssertionError)
+
+
+class Check(NamedTuple):
+    """One entry of the gradient, beside the slope that was measured."""
+
+    leaf: int
+    index: tuple[int, ...]
+    claim: float
+    slope: Slope
+    verdict: Literal["agrees", "differs", "kink", "unresolved"]
+
+    @property
+    def relative_error(self) -> float:
+        return abs(self.claim - self.slope.value) / max(abs(self.claim), abs(self.slope.value))
+
+
+@dataclass
+class Subject:
+    """A function of a list of arrays, and what is claimed to be its gradient."""
+
+    #: Gives the function's results in one flat array.
+    results: Callable[[Point], np.ndarray]
+    #: Gives the gradient of the sum of `weights` × results.
+    gradient: Callable[[Point], Point]
+    weights: np.ndarray
+    point: Point
+
+    def nearby(self, distance: float, seed: int) -> Point:
+        """The point moved at random, by `distance` times each entry's size."""
+        rng = np.random.default_rng(seed)
+        moves = [distance * _scales(x) * rng.uniform(-1, 1, x.shape) for x in self.point]
+        return [np.asarray(x + move, x.dtype) for x, move in zip(self.point, moves, strict=True)]
+
+    def jittered(self) -> Iterator[Point]:
+        """Points that differ by a few roundings. Results that differ as little are the same."""
+        rng = np.random.default_rng(0)
+        for _ in range(3):
+            yield [
+                np.asarray(x * (1 + np.finfo(x.dtype).eps * rng.uniform(-4, 4, x.shape)), x.dtype)
+                for x in self.point
+            ]
+
+
+def random_weights(count: int) -> np.ndarray:
+    rng = np.random.default_rng(0)
+    return rng.uniform(0.5, 1.5, count) * rng.choice([-1, 1], count)
+
+
+def _scales(x: np.ndarray) -> np.ndarray:
+    """The power of two nearest each entry's size."""
+    sizes = np.where(np.isfinite(x) & (np.abs(x) > 1e-280), np.abs(x), 1).astype(float)
+    return np.asarray(np.exp2(np.round(np.log2(sizes))))
+
+
+class Comparison:
+    def __init__(self, subject: Subject, claims: Point) -> None:
+        self._subject, self._claims = subject, claims
+        self._rng = np.random.default_rng(0)
+        # Differences in float64 are good to ten digits, and in float32 to three.
+        self._point = [x.astype(float) for x in subject.point]
+        try:
+            self._base = subject.results(self._point)
+        except (TypeError, ValueError):  # compiled code may insist on its own dtype
+            self._point = list(subject.point)
+            self._base = subject.results(self._point)
+        size = np.abs(subject.weights * self._base).sum()
+        self._rounding = float(_eps(self._base) * size)
+        self._eps = max(map(_eps, (*subject.point, *claims, self._base)))
+        self.checks: list[Check] = []
+        #: How many entries were checked one by one, and how many by projections.
+        self.alone = self.projected = 0
+        for leaf, x in enumerate(self._point):
+            if x.size <= MOST_ONE_BY_ONE:
+                self.checks += [self._entry(leaf, at) for at in range(x.size)]
+                self.alone += x.size
+            else:
+                self.checks += self._projections(leaf)
+                self.projected += x.size
+
+    def having(self, verdict: str) -> list[Check]:
+        return [check for check in self.checks if check.verdict == verdict]
+
+    def _along(self, leaf: int, direction: np.ndarray) -> Change:
+        def change(step: float) -> float:
+            point, x = list(self._point), self._point[leaf]
+            point[leaf] = np.asarray(x + step * direction.reshape(x.shape), x.dtype)
+            try:
+                results = self._subject.results(point)
+            except _OUT_OF_DOMAIN:
+                return math.nan
+            if results.shape != self._base.shape:
+                return math.nan
+            return float(self._subject.weights @ (results - self._base))
+
+        return change
+
+    def _entry(self, leaf: int, at: int) -> Check:
+        x, claims = self._point[leaf], self._claims[leaf]
+        scales = _scales(x).ravel()
+        direction, scale = np.zeros(x.size), float(scales[at])
+        direction[at], claim = scale, float(claims.flat[at]) * scale
+        share = 1e-3 if self._eps > 1e-10 else 1e-5
+        # An entry may be tiny by chance, in a function that needs steps of ordinary size.
+        reach = max(1.0, 1 / scale)
+        slope = measure(
+            self._along(leaf, direction), self._rounding, claim, share * abs(claim), reach
+        )
+        allowed = 10 * slope.error + share * abs(claim)
+        allowed += 30 * self._eps * float(np.max(np.abs(claims.ravel() * scales)))
+        verdict: Literal["agrees", "differs", "kink", "unresolved"] = "agrees"
+        if slope.sides and not abs(slope.sides[0] - slope.sides[1]) <= share * abs(claim):
+            verdict = "kink"
+        elif abs(slope.value - claim) > allowed:
+            noise = float(self._claim_noise[leaf].flat[at]) * scale
+            verdict = "differs" if abs(slope.value - claim) > allowed + 10 * noise else "agrees"
+        elif not math.isfinite(slope.value):
+            verdict = "unresolved"
+        sides = slope.sides and (slope.sides[0] / scale, slope.sides[1] / scale)
+        slope = Slope(slope.value / scale, slope.error / scale, slope.step * scale, sides)
+        index = tuple(map(int, np.unravel_index(at, x.shape)))
+        return Check(leaf, index, claim / scale, slope, verdict)
+
+    @functools.cached_property
+    def _claim_noise(self) -> Point:
+        """The gradient has rounding errors too. At a minimum it is nothing else."""
+        others = [self._subject.gradient(point) for point in self._subject.jittered()]
+        return [
+            np.nan_to_num(np.max([np.abs(other[leaf] - claims) for other in others], axis=0))
+            for leaf, claims in enumerate(self._claims)
+        ]
+
+    def _projections(self, leaf: int) -> list[Check]:
+        x, claims = self._point[leaf].ravel(), self._claims[leaf].ravel().astype(float)
+        scales = _scales(x)
+        typical = np.maximum(scales, np.median(scales))
+        # The second direction evens the entries' shares, or large ones would drown a small one.
+        shares = np.abs(claims * scales)
+        usual = np.quantile(shares[shares > 0], 0.1) if shares.any() else 1.0
+        checks: dict[int, Check] = {}
+        for sizes in (typical, scales * usual / np.maximum(shares, usual)):
+            direction = (
+                sizes * self._rng.uniform(0.5, 1, x.size) * self._rng.choice([-1, 1], x.size)
+            )
+            at = self._suspect(leaf, direction, claims * direction)
+            if at is not None and at not in checks:
+                checks[at] = self._entry(leaf, at)
+            if any(check.verdict == "differs" for check in checks.values()):
+                # A few more entries show whether the fault is in one place or everywhere.
+                others = self._rng.choice(x.size, _EXTRA_SAMPLES, replace=False).tolist()
+                checks.update({at: self._entry(leaf, at) for at in others if at not in checks})
+                break
+        return list(checks.values())
+
+    def _suspect(self, leaf: int, direction: np.ndarray, terms: np.ndarray) -> int | None:
+        """The entry that is most to blame, if the slope along `direction` is not their sum."""
+        claim, size = float(terms.sum()), float(np.linalg.norm(terms))
+        tolerance = size * (1e-4 / math.sqrt(terms.size) + 10 * self._eps)
+        reach = max(1.0, 1 / float(np.max(np.abs(direction))))
+        slope = measure(self._along(leaf, direction), self._rounding, claim, tolerance, reach)
+        if abs(slope.value - claim) <= tolerance + 2 * slope.error and not slope.sides:
+            return None
+
+        def excess(low: int, high: int) -> float:
+            part = np.zeros_like(direction)
+            part[low:high] = direction[low:high]
+            found = central(self._along(leaf, part), slope.step) - terms[low:high].sum()
+            return abs(found) if math.isfinite(found) else 0.0
+
+        low, high = 0, terms.size
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (
+                (low, middle) if excess(low, middle) >= excess(middle, high) else (middle, high)
+            )
+        return low
+
+
+def _eps(x: np.ndarray) -> float:
+    return float(np.finfo(x.dtype if x.dtype.kind == "f" else float).eps)

@@ -1,0 +1,107 @@
+"""When glassgrad's own gradient is wrong, the line that made it so.
+
+Its rules are exact, so the cause is one of the few ways round them: a `custom_vjp` rule, a
+`stop_gradient`, or compiled code that holds an old value.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.core.node import Node
+from glassgrad.debug import mismatches
+from glassgrad.debug.comparison import Comparison, Point, Subject, random_weights
+from glassgrad.debug.report import Finding
+from glassgrad.debug.run import Run, argument_names, definition_of
+from glassgrad.debug.wording import composite_of, listed, number
+from glassgrad.transforms.custom_vjp import CustomCall
+
+_MOST_CALLS = 200
+
+
+def faulty_rules(run: Run) -> list[Finding]:
+    """Check each `custom_vjp` call alone, on the inputs that it had inside the function."""
+    reaching = run.ancestors(run.output)
+    calls = [x for x in run.recording.nodes if isinstance(x.op, CustomCall) and x in reaching]
+    found: dict[str, Finding] = {}
+    for node in calls[:: 1 + len(calls) // _MOST_CALLS]:
+        if node.op.name not in found and (finding := _check_rule(run, node)):
+            found[node.op.name] = finding
+    return list(found.values())
+
+
+def _check_rule(run: Run, node: Node) -> Finding | None:
+    op = node.op
+    assert isinstance(op, CustomCall)
+    values = list(map(run.value, node.inputs))
+    varied = [at for at, source in enumerate(node.inputs) if run.is_varied(source)]
+    out, plain = run.value(node), np.asarray(op.without_rules(*values))
+    if not np.allclose(out, plain, rtol=np.finfo(node.dtype).eps ** 0.5, atol=0):
+        at = np.argmax(np.abs(out - plain))
+        cause = (
+            f"The forward rule of `{op.name}` gives {number(out.flat[at])} where `{op.name}` "
+            f"itself gives {number(plain.flat[at])}."
+        )
+        fix = f"Have the forward rule call `{op.name}` for its result."
+        return Finding("wrong-rule", cause, fix, node.location)
+    # A rule that forgets to multiply by the arriving gradient would pass with a weight of 1.
+    weights = random_weights(out.size).astype(node.dtype)
+
+    def inputs(point: Point) -> list[np.ndarray]:
+        given = dict(zip(varied, point, strict=True))
+        return [given.get(at, value) for at, value in enumerate(values)]
+
+    def gradient(point: Point) -> Point:
+        assert op.vjp is not None
+        sent = op.vjp(weights.reshape(out.shape)[()], out, *inputs(point))
+        return [np.asarray(sent[at]) for at in varied]
+
+    point = [values[at] for at in varied]
+    subject = Subject(lambda x: np.ravel(op.without_rules(*inputs(x))), gradient, weights, point)
+    claims = gradient(point)
+    comparison = Comparison(subject, claims)
+    if not (wrong := comparison.having("differs")):
+        return None
+    leaf = wrong[0].leaf
+    name = op.input_names(argument_names)[varied[leaf]]
+    detail = mismatches.describe(comparison, leaf, name, "the rule", claims)
+    if out.size == 1 and np.isclose(wrong[0].claim * weights[0], wrong[0].slope.value, rtol=1e-3):
+        detail += " It does not multiply by the arriving gradient."
+    cause = (
+        f"The backward rule of the custom_vjp function `{op.name}` is wrong. It was checked "
+        f"alone, on this call's inputs and a random arriving gradient. {detail}"
+    )
+    fix = f"Correct the second function that `{op.name}.defvjp` is given."
+    return Finding("wrong-rule", cause, fix, node.location)
+
+
+def stopped_gradient(run: Run, parameter: Node) -> Node | None:
+    """A `stop_gradient` of the user's between this parameter and the result."""
+    reaching = run.ancestors(run.output)
+    for node in reversed(list(run.using(ops.stop_gradient.name))):
+        if node in reaching and not composite_of(node) and parameter in run.ancestors(node):
+            return node
+    return None
+
+
+def stale(f: Callable[..., Any], compiled: float, fresh: float) -> Finding:
+    function = inspect.unwrap(f)
+    arrays = []
+    if inspect.isfunction(function):
+        outside = inspect.getclosurevars(function)
+        seen = {**outside.globals, **outside.nonlocals}
+        arrays = [f"`{name}`" for name, value in seen.items() if isinstance(value, np.ndarray)]
+    cause = (
+        f"The compiled code gives {compiled:.8g}, but its Python now gives {fresh:.8g}. It has "
+        "kept a value that plain NumPy computed from a captured array, as in `X.T @ X`, and that "
+        "array has since been changed in place."
+    )
+    if arrays:
+        cause += f" The function reads {listed(arrays)} from outside."
+    fix = "Pass the array in as an argument, or call `gg.jit` again after you change it."
+    return Finding("stale", cause, fix, definition_of(f))
