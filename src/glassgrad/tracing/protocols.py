@@ -16,6 +16,7 @@ from glassgrad.core.errors import trace_error
 from glassgrad.core.node import Group
 from glassgrad.core.source import user_site
 from glassgrad.tracing import foreign, operands, views
+from glassgrad.tracing.snapshots import snapshot
 from glassgrad.tracing.tape import current_tape
 from glassgrad.tracing.tracer import Tracer, apply, is_active, is_traced
 
@@ -149,7 +150,11 @@ def in_group(name: str, function: Callable[..., Any], args: Sequence[Any], kwarg
 
 
 def _node_if_traced(leaf: Any) -> Any:
-    return leaf.node if is_traced(leaf) else leaf.value if isinstance(leaf, Tracer) else leaf
+    if is_traced(leaf):
+        return leaf.node
+    # Holding a buffer itself would count as a plain alias of it, and forbid a traced write.
+    value = leaf.value if isinstance(leaf, Tracer) else leaf
+    return snapshot(value) if type(value) is np.ndarray else value
 
 
 def composite(function: F) -> F:
