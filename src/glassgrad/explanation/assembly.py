@@ -183,17 +183,23 @@ def _mark_paths(run: Run, steps: list[Step], parameters: list[Variable], output:
             variable.gradient = ops.broadcast_to(variable.node.dtype.type(0), variable.shape)
     output.is_reached = output.gradient is not None
     for step in reversed(steps):
-        live = {
-            position
-            for (node, at), position in step.slots.items()
-            if node in wanted and node.op.needs(at, len(node.inputs)) is not None
-        }
-        step.varied = tuple([at for at in sorted(live) if step.operands[at].gradient is not None])
+        step.varied = _varied(step, wanted)
         for at in step.varied:
             operand = step.operands[at]
             operand.is_reached |= step.result.is_reached
             if step.is_shown:
                 step.sent[at] = ops.broadcast_to(operand.node.dtype.type(0), operand.shape)
+
+
+def _varied(step: Step, wanted: set[Node]) -> tuple[int, ...]:
+    """The operands from which a derivative gets all the way through the step."""
+    leading, positions = {step.nodes[-1]}, set()
+    for node in reversed(step.nodes):
+        for at, source in enumerate(node.inputs if node in leading and node in wanted else ()):
+            if source in wanted and node.op.needs(at, len(node.inputs)) is not None:
+                leading.add(source)
+                positions.add(step.slots.get((node, at)))
+    return tuple([at for at in range(len(step.operands)) if at in positions])
 
 
 def _sweep(run: Run, steps: list[Step], parameters: list[Variable]) -> None:

@@ -83,7 +83,7 @@ class Variable:
         return f"<Variable {self.name or self.value}>"
 
 
-@dataclass(eq=False, slots=True, repr=False)
+@dataclass(eq=False, slots=True, weakref_slot=True, repr=False)
 class Step:
     nodes: list[Node]
     operands: list[Variable]

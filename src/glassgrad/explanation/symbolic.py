@@ -65,7 +65,7 @@ def _gradients(work: Work, keeps: Callable[[Variable], bool]) -> dict[Variable, 
             continue
         total = ex.substitute(functools.reduce(operator.add, filter(None, shares)), replaced)
         if total.length <= _LONGEST_UNTIDY:
-            total = algebra.keeping_shape(algebra.tidy(total), ex.ones(variable.shape))
+            total = ex.filling(algebra.tidy(total), variable.shape)
             if total.length <= _LONGEST and agrees(total, variable.gradient):
                 found[variable] = total
     return found

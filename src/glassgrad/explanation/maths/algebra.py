@@ -13,7 +13,20 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
-from glassgrad.explanation.maths.expression import ONE, Expr, literal, ones, substitute
+import numpy as np
+
+from glassgrad.explanation.maths.expression import (
+    ONE,
+    Expr,
+    essential,
+    evaluate,
+    filling,
+    literal,
+    substitute,
+)
+from glassgrad.explanation.maths.notation import text
+from glassgrad.explanation.maths.reading import axis_options
+from glassgrad.ops.structure import kept_shape
 
 Number = Fraction | float
 
@@ -49,14 +62,8 @@ def tidy(expr: Expr, known: Mapping[Expr, Expr] | None = None) -> Expr:
     plain = _Tidier({})
     named = {plain.whole(formula): symbol for formula, symbol in (known or {}).items()}
     named = {formula: symbol for formula, symbol in named.items() if formula.args}
-    return substitute(_Tidier(named).whole(expr), named)
-
-
-def keeping_shape(tidied: Expr, original: Expr) -> Expr:
-    """Tidying drops factors of ones, which may have been all that gave a formula its shape."""
-    if math.prod(tidied.shape) == math.prod(original.shape):
-        return tidied
-    return ones(original.shape) if tidied == ONE else tidied * ones(original.shape)
+    tidier = _Tidier(named)
+    return substitute(_factored([tidier.recognised(term) for term in tidier.terms(expr)]), named)
 
 
 def factors(expr: Expr) -> list[Expr]:
@@ -71,7 +78,8 @@ class _Tidier:
         return _sum([self.recognised(term) for term in self.terms(expr)])
 
     def recognised(self, term: Term) -> Term:
-        """In exp(x) × g / sum(exp(x)) there is a softmax."""
+        """Finds a known formula among a term's factors."""
+        term = _with_softmax(term)
         for formula, symbol in self.known.items():
             part = _Tidier({}).term(formula)
             inside = all(term.powers.get(base) == power for base, power in part.powers.items())
@@ -101,13 +109,15 @@ class _Tidier:
             return Term(_exact(expr.label), {})
         if op == "ones":
             return Term(Fraction(1), {})
-        if op == "grouped" and expr.is_entrywise:
+        if op == "grouped":
             return self.term(args[0])
         if op == "negative":
             return Term(Fraction(-1), {}).times(self.term(args[0]))
         if op == "multiply":
             return self.term(args[0]).times(self.term(args[1]))
-        if op == "divide":
+        if op == "direction_cosine":
+            return self.term(args[0] / Expr("hypot", sorted(args, key=text)))
+        if op in ("divide", "quotient"):
             return self.term(args[0]).times(self.power(args[1], Fraction(-1)))
         if op in _POWERS:
             return self.power(args[0], _POWERS[op])
@@ -115,6 +125,10 @@ class _Tidier:
             return self.power(args[0], exponent.coefficient)
         if op in ("add", "subtract"):
             return self.over_one_denominator(self.terms(expr))
+        if op == "index" and "None" in expr.label:
+            inner = self.term(args[0])
+            if not any(essential(base.shape) for base in inner.powers):
+                return inner  # one number, whichever way it is spread
         if op == "sum":
             return self.sum_with_constants_outside(expr)
         return self.function(expr) if args else Term(Fraction(1), {expr: 1})
@@ -151,15 +165,23 @@ class _Tidier:
         if not inside:
             count = math.prod(original.shape[axis] for axis in expr.label)
             return Term(term.coefficient * count, outside)
-        inner = keeping_shape(_product(self.recognised(Term(Fraction(1), inside))), original)
+        inner = filling(_product(self.recognised(Term(Fraction(1), inside))), original.shape)
+        if inner.op in ("array", "indicator") and np.all(evaluate(expr.with_args([inner])) == 1):
+            return Term(term.coefficient, outside)  # each row is one-hot
+        if inner.op in ("add", "subtract"):  # deviations from a mean sum to 0
+            parts = [expr.with_args([filling(x, original.shape)]) for x in inner.args]
+            if not self.terms(Expr(inner.op, parts)):
+                return Term(Fraction(0), {})
         return Term(term.coefficient, {**outside, expr.with_args([inner]): 1})
 
     def function(self, expr: Expr) -> Term:
         args = [self.whole(x) for x in expr.args]
         if not expr.is_entrywise:
-            args = [keeping_shape(new, old) for new, old in zip(args, expr.args, strict=True)]
+            args = [filling(new, old.shape) for new, old in zip(args, expr.args, strict=True)]
         first = args[0]
-        if expr.op == "logical_not" and first.op in _OPPOSITES:
+        if expr.op == "transpose" and first.op == "transpose":
+            return self.term(first.args[0])
+        if expr.op in ("logical_not", "invert") and first.op in _OPPOSITES:
             return Term(Fraction(1), {Expr(_OPPOSITES[first.op], first.args): 1})
         # The engine computes these two in forms that do not cancel. Books write them like this.
         if expr.op == "sech_squared":
@@ -167,6 +189,45 @@ class _Tidier:
         if expr.op == "sigmoid" and (other := expr.with_args([self.whole(-first)])) in self.known:
             return self.term(ONE - other)
         return Term(Fraction(1), {expr.with_args(args): 1})
+
+
+def _with_softmax(term: Term) -> Term:
+    """exp(x - max(x)) / sum(exp(x - max(x))) is softmax(x)."""
+    for total, power in term.powers.items():
+        if total.op != "sum" or power != -1 or total.args[0].op != "exp":
+            continue
+        top = total.args[0]
+        is_aligned = essential(total.shape) == essential(kept_shape(top.shape, total.label))
+        if term.powers.get(top) == 1 and is_aligned:
+            x, axes = top.args[0], total.label
+            if x.op == "subtract" and x.args[1].op == "max" and x.args[1].shape == total.shape:
+                x = filling(x.args[0], top.shape)
+            options = axis_options(axes, top.shape, total.shape)[:1]
+            function = functools.partial(_softmax, axes=axes)
+            softmax = Expr("softmax", (x,), options, top.shape, None, function)
+            return Term(Fraction(1), {softmax: 1, top: -1, total: 1}).times(term)
+    return term
+
+
+def _softmax(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    powers = np.exp(x - np.max(x, axes, keepdims=True))
+    return powers / np.sum(powers, axes, keepdims=True)
+
+
+def _factored(terms: list[Term]) -> Expr:
+    """The sum, with what all its terms share taken outside."""
+    if len(terms) < 2:
+        return _sum(terms)
+    sizes = {abs(term.coefficient) for term in terms}
+    shared = {
+        base: power
+        for base, power in terms[0].powers.items()
+        if all(term.powers.get(base) == power for term in terms)
+    }
+    common = Term(sizes.pop() if len(sizes) == 1 else Fraction(1), shared)
+    rest = [Term(term.coefficient / common.coefficient, term.powers) for term in terms]
+    inside = _sum([term.times(Term(Fraction(1), shared).to_the(-1)) for term in rest])
+    return _product(common.times(Term(Fraction(1), {inside: 1})))
 
 
 def _exact(number: float) -> Number:
@@ -177,8 +238,16 @@ def _written(number: Number) -> Expr:
     return literal(int(number) if number == _exact(float(number)) == int(number) else float(number))
 
 
+def _as_written(size: Number) -> Number:
+    """0.25 stays as it is, but 0.333333… is a third."""
+    if isinstance(size, float) and math.isfinite(size) and float(f"{size:.6g}") != size:
+        simple = Fraction(size).limit_denominator(1000)
+        return simple if math.isclose(simple, size, rel_tol=1e-15) else size
+    return size
+
+
 def _product(term: Term) -> Expr:
-    size = abs(term.coefficient)
+    size = _as_written(abs(term.coefficient))
     top, bottom = (size.numerator, size.denominator) if isinstance(size, Fraction) else (size, 1)
     above = [] if top == 1 else [literal(top if top < 1e15 else float(top))]
     below = [] if bottom == 1 else [literal(bottom if bottom < 1e15 else float(bottom))]

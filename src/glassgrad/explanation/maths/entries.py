@@ -52,6 +52,9 @@ def _entry(expr: Expr, index: Index) -> Expr:
         return ONE if op == "ones" else literal(np.asarray(expr.value)[index])
     if expr.is_entrywise:
         return expr.with_args([_entry(x, index) for x in args])
+    if op in ("outer", "transpose", "matmul"):
+        rank = sum(len(x.shape) for x in args) - 2 if op == "matmul" else 2
+        index = ((0,) * rank + index)[len(index) :]
     if op == "outer":
         return _entry(args[0], index[:1]) * _entry(args[1], index[1:])
     if op == "transpose":
@@ -63,7 +66,7 @@ def _entry(expr: Expr, index: Index) -> Expr:
         return _series(sizes, lambda k: _entry(args[0], (*row, k)) * _entry(args[1], (k, *column)))
     if op == "sum":
         return _sum_entry(expr, index)
-    if op in ("reshape", "grouped") or (op == "index" and "None" in expr.label):
+    if op == "reshape" or (op == "index" and "None" in expr.label):
         return _entry(args[0], _same_place(index, expr.shape, args[0].shape))
     raise _TooIntricateError
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -48,7 +49,7 @@ class Expr:
         )
         #: How many nodes it has when written out.
         self.length: int = 1 + sum(x.length for x in args)
-        self._hash = hash((op, self.args, label))
+        self._hash = hash((op, self.args, label, essential(self.shape)))
 
     def __hash__(self) -> int:
         return self._hash
@@ -63,6 +64,15 @@ class Expr:
     def with_args(self, args: Sequence[Expr]) -> Expr:
         shape = None if self.is_entrywise else self.shape
         return Expr(self.op, args, self.label, shape, self.value, self.function)
+
+    def with_shape(self, shape: Shape) -> Expr:
+        """The same formula with more or fewer leading axes of length 1, which nobody writes."""
+        if shape == self.shape:
+            return self
+        value = None if self.value is None else np.reshape(self.value, shape)
+        same = Expr(self.op, self.args, self.label, shape, value, self.function)
+        same.is_entrywise = self.is_entrywise
+        return same
 
     def __add__(self, other: Expr) -> Expr:
         return Expr("add", (self, other))
@@ -81,6 +91,11 @@ class Expr:
 
     def __neg__(self) -> Expr:
         return Expr("negative", (self,))
+
+
+def essential(shape: Shape) -> Shape:
+    """Without the leading axes of length 1, which broadcasting would put back."""
+    return tuple(itertools.dropwhile(lambda n: n == 1, shape))
 
 
 def name(text: str, value: Array = None) -> Expr:
@@ -106,6 +121,8 @@ def ones(shape: Shape) -> Expr:
 
 def indicator(condition: Expr) -> Expr:
     """1 where the condition holds, and 0 elsewhere."""
+    if all(x.args or x.op in ("array", "number") for x in walk(condition)):
+        return literal(np.where(evaluate(condition), 1, 0))
     return Expr("indicator", (condition,), function=lambda x: np.where(x, 1.0, 0.0))
 
 
@@ -147,7 +164,7 @@ DOTS = Expr("dots", shape=())
 def evaluate(expr: Expr) -> Array:
     """Its value, in its own shape even where that has axes of length 1 that are not written."""
     value = expr.value
-    if expr.args and expr.op != "call":
+    if expr.args and expr.op != "call":  # a composite is not taken apart
         args = [evaluate(x) for x in expr.args]
         if expr.op == "power":  # NumPy refuses negative powers of whole numbers
             args[0] = np.multiply(args[0], 1.0)
@@ -156,10 +173,19 @@ def evaluate(expr: Expr) -> Array:
     return value if np.shape(value) == expr.shape else np.reshape(value, expr.shape)
 
 
+def filling(expr: Expr, shape: Shape) -> Expr:
+    """Tidying drops factors of ones, which may have been all that gave a formula its shape."""
+    if essential(expr.shape) != essential(shape):
+        expr = ones(shape) if expr == ONE else expr * ones(shape)
+    return expr.with_shape(shape)
+
+
 def substitute(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
-    if expr in replacements or not expr.args:
-        return replacements.get(expr, expr)
-    return expr.with_args([substitute(x, replacements) for x in expr.args])
+    if expr in replacements:
+        return filling(replacements[expr], expr.shape)
+    if not expr.args:
+        return expr
+    return expr.with_args([substitute(x, replacements) for x in expr.args]).with_shape(expr.shape)
 
 
 def with_numbers(expr: Expr, in_product: bool = False) -> Expr:

@@ -19,8 +19,8 @@ GREEK = {letter: _spelled(letter) for letter in _GREEK}
 _BY_NAME = {word: letter for letter, word in GREEK.items()}
 
 _PARTS = re.compile(
-    r"(?P<base>[^\W\d_₀-₉]+)(?:_(?P<accent>hat|bar|tilde))?(?P<subscript>[0-9]+|[₀-₉]+)?"
-    r"(?P<rest>(?:#\d+)?(?:\[[\d,]+\])?)"
+    r"(?P<base>[^\W\d_₀-₉]+)(?:_(?P<accent>hat|bar|tilde))?(?:_?(?P<subscript>[0-9]+|[₀-₉]+))?"
+    r"(?P<rest>(?:#\d+)?(?:\[(?:[\d,]+|i)\])?)"
 )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from glassgrad.explanation.maths import numbers
 from glassgrad.explanation.maths.expression import Expr
-from glassgrad.explanation.maths.reading import axis_option
+from glassgrad.explanation.maths.reading import axis_options
 
 # How tightly each form binds.
 PHRASE, RELATION, SUM, SIGNED, PRODUCT, POWER, ATOM = range(7)
@@ -26,6 +26,8 @@ SIGNS = {
     "greater_equal": ("≥", RELATION),
     "equal": ("=", RELATION),
     "not_equal": ("≠", RELATION),
+    **dict.fromkeys(("logical_and", "bitwise_and"), ("and", PHRASE)),
+    **dict.fromkeys(("logical_or", "bitwise_or"), ("or", PHRASE)),
 }
 SHORT_NAMES = {"maximum": "max", "minimum": "min", "sigmoid": "σ", "logical_not": "not"}
 
@@ -92,7 +94,7 @@ class Notation:
             return self._leaf(expr)
         if op in SIGNS:
             sign, level = SIGNS[op]
-            right = PRODUCT if level == SUM else level + 1
+            right = PRODUCT if level == SUM else max(level + 1, SUM)
             # Mixed products are bracketed, since no convention ranks @ against ⊙.
             mixed = level == PRODUCT and args[0].op != op
             left = self._at(args[0], POWER if mixed else max(level, SUM))
@@ -195,7 +197,7 @@ class Notation:
     def _call(self, expr: Expr) -> str:
         title, options = expr.op, expr.label or ()
         if expr.op == "sum":
-            options = axis_option(expr.label, len(expr.args[0].shape))
+            options = axis_options(expr.label, expr.args[0].shape, expr.shape)
         elif expr.op == "call":
             title, options = expr.label, ()
         items = [*map(self.write, expr.args), *map(self.word, options)]

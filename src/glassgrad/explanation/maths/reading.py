@@ -11,7 +11,17 @@ import numpy as np
 
 from glassgrad import ops
 from glassgrad.core.node import Node, Shape
-from glassgrad.explanation.maths.expression import Expr, indicator, literal, ones, summed
+from glassgrad.explanation.maths.expression import (
+    Expr,
+    essential,
+    evaluate,
+    filling,
+    indicator,
+    literal,
+    ones,
+    summed,
+)
+from glassgrad.ops.structure import kept_shape
 
 _SILENT = (ops.identity, ops.stop_gradient)
 
@@ -29,46 +39,57 @@ def read(node: Node, args: Sequence[Expr]) -> Expr:
     if op.name == "multiply" and _is_column(args[0]) and len(args[1].shape) == 1:
         return Expr("outer", (args[0].args[0], args[1]), shape=node.shape)
     if isinstance(op, ops.Elementwise):
-        return Expr(op.name, args, function=None if op.ufunc else function)
+        return Expr(op.name, args, function=function)
     if op is ops.broadcast:
-        return (
-            args[0] if _size(args[0]) == math.prod(node.shape) == 1 else args[0] * ones(node.shape)
-        )
+        return filling(args[0], node.shape)
     if op is ops.reshape:
         return reshaped(args[0], node.shape)
     if op is ops.sum:
         return summed(args[0], params["axes"], node.shape)
-    if op is ops.transpose and params["axes"] == (1, 0):
-        return Expr("transpose", args, shape=node.shape)
+    if op is ops.transpose:
+        return _transposed(args[0], params["axes"], node.shape, function)
     if isinstance(op, ops.Read | ops.Write):
         return _indexed(node, args, function)
     return Expr(op.name, args, _options(node), node.shape, function=function)
 
 
 def reshaped(x: Expr, shape: Shape) -> Expr:
-    if x.shape == shape or _size(x) == 1 >= len(shape):
-        return x
-    if x.op == "sum":
+    if x.op == "sum" and shape in _shapes_of_sum(x):
         return summed(x.args[0], x.label, shape)
+    # A vector made into a row is written, since it multiplies differently.
+    if x.shape == shape or math.prod(shape) == 1:
+        return x.with_shape(shape)
     function = functools.partial(_reshape, shape=shape)
-    if _size(x) == 1:
-        return Expr("grouped", (x,), shape=shape, function=function)
     remaining, subscript = list(x.shape), []
     for n in shape:
         is_old = remaining[:1] == [n]
         subscript.append(":" if is_old else "None" if n == 1 else "?")
         remaining = remaining[is_old:]
     if remaining or "?" in subscript:
+        inner = x.args[0] if x.op == "reshape" or (x.op == "index" and "None" in x.label) else None
+        if inner:
+            return reshaped(inner, shape)
         return Expr("reshape", (x,), (str(shape),), shape, function=function)
     return Expr("index", (x,), ", ".join(subscript), shape, function=function)
 
 
+def _shapes_of_sum(total: Expr) -> tuple[Shape, Shape]:
+    """With `keepdims` and without."""
+    shape, axes = total.args[0].shape, total.label
+    dropped = tuple([n for axis, n in enumerate(shape) if axis not in axes])
+    return kept_shape(shape, axes), dropped
+
+
+def _transposed(x: Expr, axes: tuple[int, ...], shape: Shape, function: Any) -> Expr:
+    if list(axes) == sorted(axes):
+        return x
+    if axes == (1, 0):
+        return Expr("transpose", (x,), shape=shape)
+    return Expr("permute_dims", (x,), (str(axes),), shape, function=function)
+
+
 def _reshape(x: Any, shape: Shape) -> Any:
     return np.reshape(x, shape)
-
-
-def _size(x: Expr) -> int:
-    return math.prod(x.shape)
 
 
 def _is_column(x: Expr) -> bool:
@@ -78,12 +99,23 @@ def _is_column(x: Expr) -> bool:
 def _indexed(node: Node, args: Sequence[Expr], function: Any) -> Expr:
     """A box is written in the label. Index arrays are arguments, and the label is empty."""
     subscript = box_text(node.params["index"]) if "index" in node.params else ""
+    is_whole = subscript in (":", "()")
     if isinstance(node.op, ops.Read):
-        return Expr("index", args, subscript, node.shape, function=function)
+        if is_whole:
+            return args[0]
+        part = Expr("index", args, subscript, node.shape, function=function)
+        return literal(evaluate(part)) if all(x.op in ("array", "number") for x in args) else part
     kind = "added_at" if node.params["add"] else "put_at"
-    if args[0].op == "array" and not np.any(args[0].value):
+    base = args[0].args[0] if args[0].op == "multiply" and args[0].args[1].op == "ones" else args[0]
+    if is_zero := base.op in ("array", "number") and not np.any(base.value):
         args = [literal(0.0) * ones(node.shape), *args[1:]]
-    return Expr(kind, args, subscript, node.shape, function=function)
+    if is_whole and (is_zero or kind == "put_at"):
+        return filling(args[1], node.shape)
+
+    def write(base: Any, *others: Any) -> Any:  # tidying may have left a whole number as the base
+        return function(np.asarray(base, node.dtype), *others)
+
+    return Expr(kind, args, subscript, node.shape, function=write)
 
 
 def box_text(index: Sequence[int | slice]) -> str:
@@ -102,10 +134,15 @@ def box_text(index: Sequence[int | slice]) -> str:
 def _options(node: Node) -> tuple[str, ...]:
     params = dict(node.params)
     if isinstance(node.op, ops.Reduction):
-        return axis_option(params["axes"], len(node.inputs[0].shape))
+        return axis_options(params["axes"], node.inputs[0].shape, node.shape)
     simple = (int, float, str, tuple)
     return tuple([f"{key}={value!r}" for key, value in params.items() if isinstance(value, simple)])
 
 
-def axis_option(axes: tuple[int, ...], rank: int) -> tuple[str, ...]:
-    return () if len(axes) == rank else (f"axis={axes[0] if len(axes) == 1 else axes}",)
+def axis_options(axes: tuple[int, ...], before: Shape, after: Shape) -> tuple[str, ...]:
+    """A reduction's arguments. `keepdims` is written only where broadcasting depends on it."""
+    if len(axes) == len(before):
+        return ()
+    dropped = tuple([n for axis, n in enumerate(before) if axis not in axes])
+    keeps = () if essential(after) == essential(dropped) else ("keepdims=True",)
+    return (f"axis={axes[0] if len(axes) == 1 else axes}", *keeps)

@@ -82,8 +82,7 @@ class Remarks:
             )
 
     def on_operand(self, step: Step, at: int, rule: Rule) -> Iterator[Block]:
-        is_choice = len(step.nodes) == 1 and step.nodes[0].op in (ops.max, ops.min)
-        if rule.gate is not None and rule.gate.size and (is_entrywise(step) or is_choice):
+        if rule.gate is not None and rule.gate.size:
             yield sentences(_gates(step.operands[at], rule.gate), _tie(step, at))
         is_first = np.all(np.isfinite(step.result.gradient))  # type: ignore[arg-type]
         if is_first and not np.all(np.isfinite(step.sent[at])):

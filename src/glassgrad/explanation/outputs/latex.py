@@ -48,8 +48,8 @@ _OTHER_SCRIPTS = r"""% A character that no font here has is shown as its code po
   \newcommand{\glyph}[2]{\ifcsname u8:\detokenize{#2}\endcsname#2\else\codepoint{#1}\fi}
 \else
   \IfFontExistsTF{DejaVu Sans}{\newfontfamily\wide{DejaVu Sans}[Scale=0.9]}{\let\wide\relax}
-  % For Chinese, Japanese or another script, name a font that has it: \newfontfamily\wider{...}
-  \let\wider\relax
+  % For another script, name a font that has it here.
+  \IfFontExistsTF{Noto Sans CJK SC}{\newfontfamily\wider{Noto Sans CJK SC}}{\let\wider\relax}
   \newcommand{\glyph}[2]{{\iffontchar\font"#1 \else\wide\fi\iffontchar\font"#1 \else\wider\fi
     \iffontchar\font"#1 #2\else\codepoint{#1}\fi}}
 \fi
@@ -86,12 +86,13 @@ def write(document: Document) -> str:
 
 
 def _blocks(blocks: Sequence[Block]) -> Iterator[str]:
-    for block in blocks:
+    for block, following in itertools.pairwise([*blocks, None]):
         match block:
             case Heading():
                 yield rf"\section*{{{_escaped(block.text)}}}"
             case Paragraph():
-                yield _phrase(block.phrase)
+                leads_in = isinstance(following, Equation | Table)
+                yield _phrase(block.phrase) + (r"\par\nopagebreak" if leads_in else "")
             case Equation():
                 yield _equation(block)
             case Table():
@@ -132,7 +133,7 @@ def _equation(equation: Equation) -> str:
         for line in equation.lines
     ]
     body = f"{_maths.write(equation.left)} " + " \\\\\n".join(rows)
-    return f"\\fit{{\\quad$\\begin{{aligned}}[t]\n{{}}{body}\n\\end{{aligned}}$}}"
+    return f"\\fit{{\\quad$\\begin{{aligned}}[t]\n{{}}{body}\n\\end{{aligned}}$}}\\par\\smallskip"
 
 
 def _table(table: Table) -> Iterator[str]:
@@ -151,6 +152,6 @@ def _table(table: Table) -> Iterator[str]:
             r"\midrule",
             *itertools.compress(rows, [at == piece for at in pieces]),
             r"\bottomrule",
-            r"\end{tabular}}",
+            r"\end{tabular}}\par\smallskip",
         ]
         yield "\n".join(lines)

@@ -22,13 +22,18 @@ from glassgrad.explanation.document import (
 )
 from glassgrad.explanation.maths.latex import Latex
 
+_STAND_INS = {"#": r"{\sharp}", "_": r"\underline{\phantom{x}}"}
+
 
 class _Maths(Latex):
-    # Markdown gets at a formula first, and may take \\ for an escape.
+    """Markdown may get at a formula first, and take a backslash before punctuation for its own."""
+
     row_break = r" \cr "
 
     def character(self, char: str) -> str:
-        return rf"\unicode{{{ord(char)}}}" if char in "$`|<>*\\" else super().character(char)
+        if char in "$%&{}`|<>*\\":
+            return rf"\unicode{{{ord(char)}}}"
+        return _STAND_INS.get(char) or super().character(char)
 
 
 _maths = _Maths()
