@@ -8,7 +8,7 @@ from glassgrad.compiler.fuse import Group, fuse
 from glassgrad.compiler.inline import Inlining
 from glassgrad.compiler.memory import Memory, protect_bases
 from glassgrad.compiler.nests import lower
-from glassgrad.compiler.program import Address, ArrayType, InnerLoop, Program, Row
+from glassgrad.compiler.program import Address, ArrayType, Program, Row
 from glassgrad.compiler.simplify import simplify
 from glassgrad.compiler.terms import FOREIGN, Term
 from glassgrad.core.node import Graph
@@ -36,13 +36,11 @@ def compile_graph(graph: Graph, target: Target) -> Program:
 
 
 def _foreign_row(term: Term, memory: Memory) -> Row:
-    operands = (*term.inputs, term)
-    addresses = tuple(memory.address(operand.owner) for operand in operands)
-    if term.op == "callback":
-        return Row(term.detail, addresses)
-    steps = tuple(operand.dtype.itemsize if operand.shape else 0 for operand in operands)
-    ufunc, types = term.detail
-    return Row(InnerLoop(ufunc, types, (term.size,), steps), addresses)
+    *inputs, (buffer, start) = [memory.address(x.owner) for x in (*term.inputs, term)]
+    # Several results lie side by side, along a last axis.
+    count = term.detail.ufunc.nout if term.op == "ufunc" else 1
+    results = [Address(buffer, start + n * term.dtype.itemsize) for n in range(count)]
+    return Row(term.detail, (*inputs, *results))
 
 
 def _own_rows(group: Group, stored: set[Term], memory: Memory, emitter: Emitter) -> list[Row]:

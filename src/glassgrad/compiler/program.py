@@ -43,7 +43,7 @@ class Kernel:
 
 @dataclass(frozen=True, slots=True)
 class InnerLoop:
-    """One of NumPy's or SciPy's own ufunc loops, called once. Operands are inputs, then output."""
+    """One of NumPy's or SciPy's own ufunc loops, called once. Operands are inputs, then results."""
 
     ufunc: np.ufunc
     types: str  # an entry of `ufunc.types`, such as "dd->d"
@@ -55,7 +55,7 @@ class InnerLoop:
 class Callback:
     """A Python function of C-contiguous arrays. The last operand receives its result.
 
-    Its exceptions pass to the caller. A result of another shape abandons the call.
+    An exception, or a result of another shape, abandons the call.
     """
 
     function: Callable[..., Any]

@@ -18,7 +18,7 @@ except that of a scalar.
     update            base, value       a Window, add
     scatter           base, value, *indices     the length of each indexed axis, add
     scan              base              axis
-    ufunc, callback   any               the ufunc and its loop's types; a Callback
+    ufunc, callback   any               an InnerLoop; a Callback
 """
 
 from __future__ import annotations

@@ -7,16 +7,17 @@ that we do not know, operation or dtype, runs as a call back into Python.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from glassgrad import ops
-from glassgrad.compiler import structure, windows
+from glassgrad.compiler import lapack, structure, windows
 from glassgrad.compiler.algebra import MAX_POWER, cast, elementwise
 from glassgrad.compiler.emit import arithmetic
-from glassgrad.compiler.program import ArrayType, Callback
+from glassgrad.compiler.program import ArrayType, Callback, InnerLoop
 from glassgrad.compiler.terms import BOOL, INDEX, DType, Term, Terms
 from glassgrad.compiler.windows import squeeze
 from glassgrad.core.node import Node, Shape
@@ -31,7 +32,7 @@ def translate(terms: Terms, node: Node, inputs: list[Term]) -> Term:
         return _guard(terms, node, inputs[0])
     rule = rule_for(node.op)
     if rule is None:
-        return _callback(terms, node, inputs)
+        return lapack.routine(terms, node, inputs) or _callback(terms, node, inputs)
     if 0 in node.shape:
         return _nothing(terms, node)
     for typed in (node, *node.inputs):
@@ -136,9 +137,12 @@ def _elementwise(terms: Terms, node: Node, *inputs: Term) -> Term | None:
         return elementwise(terms, name, node.dtype, *operands) if is_small else None
     ufunc = node.op.ufunc
     types = ufunc and _loop_types(ufunc, dtypes, node.dtype)
-    if not types:
+    if not (ufunc and types):
         return None
-    return terms.make("ufunc", tuple(operands), (ufunc, types), squeeze(node.shape), node.dtype)
+    shape = squeeze(node.shape)
+    steps = (*[x.dtype.itemsize if x.shape else 0 for x in operands], node.dtype.itemsize)
+    loop = InnerLoop(ufunc, types, (math.prod(shape),), steps)
+    return terms.make("ufunc", tuple(operands), loop, shape, node.dtype)
 
 
 _ON_BOOLS = {

@@ -36,7 +36,7 @@ def inner_loop_kernel(operands: int) -> Kernel:
 
 @functools.cache
 def callback_kernel(operands: int) -> Kernel:
-    """Calls a `Caller`. An exception stays set on the thread, where the entry point finds it."""
+    """Calls a `Caller`. An interrupt stays set on the thread, where the entry point finds it."""
     b = Builder()
     pointers = _addresses(b, CALLBACK, operands)
     gil = b.call("PyGILState_Ensure", I32)
@@ -67,7 +67,7 @@ def _addresses(b: Builder, record: Record, operands: int) -> Value:
 
 
 class Caller:
-    """The Python half of a callback. Returns whether the result was of the planned shape."""
+    """The Python half of a callback. Returns whether it gave a result of the planned shape."""
 
     def __init__(self, callback: Callback) -> None:
         self._callback = callback
@@ -78,7 +78,10 @@ class Caller:
         *inputs, output = self._pointers.from_address(pointers)
         # Copies, since the function may write to its arguments or keep them.
         arguments = [_view(*pair).copy() for pair in zip(inputs, callback.arguments, strict=True)]
-        result = np.asarray(callback.function(*arguments))
+        try:
+            result = np.asarray(callback.function(*arguments))
+        except Exception:
+            return False  # Run eagerly, it raises again where the user's code can catch it.
         if result.shape != callback.result.shape:
             return False
         _view(output, callback.result)[...] = result
