@@ -39,7 +39,7 @@ CASES = [
     case(lambda a, u: sl.solve_triangular(a, u, 1, check_finite=False), a=STACK),
     checking(
         lambda a, u: (
-            sl.cho_factor(a),
+            sl.cho_factor(a)[0],
             sl.cho_solve(sl.cho_factor(a), u),
             sl.cho_solve((a, True), a),
         ),
@@ -63,7 +63,9 @@ CASES = [
         lambda a, q: (sl.solve_continuous_lyapunov(a, q), sl.solve_discrete_lyapunov(a / 9, q)), a=A
     ),
     checking(
-        lambda a: (sl.eigh(a), sl.eigh(a[0], lower=False, driver="ev"), sl.eigvalsh(a)), a=STACK
+        lambda a: (*sl.eigh(a), sl.eigh(a[0], lower=False, driver="ev"), sl.eigvalsh(a)),
+        a=STACK,
+        order=1,
     ),
     checking(
         lambda a, q: (
@@ -86,7 +88,7 @@ CASES = [
     checking(
         lambda m, v: (sl.norm(v), sl.norm(v, 1), sl.norm(m), sl.norm(m, 1), sl.norm(m, axis=0))
     ),
-    case(lambda a, s: (sl.expm(a), sl.expm(s), sl.expm(0 * a[0])), a=uniform(-1, 1, 2, 3, 3)),
+    case(lambda a, s: (sl.expm(a), sl.expm([[s]]), sl.expm(0 * a[0])), a=uniform(-1, 1, 2, 3, 3)),
     case(lambda a: (sl.sqrtm(a), sl.sqrtm(a[0])), a=regular(2, 3, 3)),
     checking(lambda a: sl.logm(a), a=regular(2, 2), float32=False, vmap=False),
     lambda u, v, m: (sl.toeplitz(u), sl.toeplitz(u, v), sl.toeplitz(m), sl.circulant(m)),

@@ -1,18 +1,49 @@
-"""scipy.integrate, signal and spatial against SciPy's values and finite differences."""
+"""scipy.integrate, interpolate, signal, sparse and spatial against SciPy and finite differences."""
 
 import numpy as np
 from functions.harness import case, checks, fails, refused
 from numpy.testing import assert_allclose
-from scipy import integrate, signal, spatial
+from scipy import integrate, signal, sparse, spatial
+from scipy import interpolate as si
 from scipy.integrate import cumulative_trapezoid, simpson
+from scipy.sparse.linalg import spsolve
 from scipy.spatial import distance as d
 
 import glassgrad as gg
 
 MODES = ("full", "same", "valid")
 METRICS = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "cosine", "correlation")
+T = np.array([-1.5, -1, -0.2, 0.5, 1.2])
+Y = np.sin([T, 3 * T])
+CURVES = [
+    si.CubicSpline(T, Y, axis=1),
+    si.PchipInterpolator(T, Y.T),
+    si.UnivariateSpline(T, Y[0], k=1, s=0, ext="const"),
+    si.interp1d(T, Y.T, axis=0, bounds_error=False, fill_value=2),
+    si.interp1d(T, Y[1], "quadratic", fill_value="extrapolate"),
+    si.interp1d(T, Y[1], "nearest", bounds_error=False),
+]
+SPARSE = sparse.diags([[1.0, 2], [4.0, 5, 6], [-1.0, 1]], [-1, 0, 1], format="csr")
 
 CASES = [
+    case(lambda x: [curve(x) for curve in CURVES], x=[[-2, -0.5], [0.1, 2]], float32=False),
+    lambda s: (CURVES[0](s, 1), CURVES[4](s)),
+    lambda v, m, s: (
+        si.CubicSpline(T, v, bc_type="natural")(s),
+        si.make_interp_spline(T[:4], m, 2, axis=1)(T, 1),
+    ),
+    case(
+        lambda v: si.interp1d(T, v, bounds_error=False, fill_value=(1, np.nan))([-2, 0, 2]),
+        float32=False,
+    ),
+    lambda u, m: (spsolve(SPARSE, u), spsolve(SPARSE, m), spsolve(SPARSE, m[:, :1])),
+    fails(lambda v: spsolve(SPARSE, v)),
+    fails(lambda v, r: si.interp1d(T, v)(r)),
+    fails(lambda u: si.CubicSpline(T, u)),
+    refused(lambda v: si.CubicSpline(T, v).integrate(0, 1)),
+    refused(lambda v: si.CubicSpline(T, v, bc_type=((1, 2.0), (1, 0.0)))),
+    refused(lambda rising, v: si.interp1d(rising, v)),
+    refused(lambda v: si.PchipInterpolator(T, v)),
     lambda v, rising, m, s: (integrate.trapezoid(v, rising), integrate.trapezoid(m, dx=s, axis=0)),
     lambda v, rising, m, s: (
         cumulative_trapezoid(v, rising),

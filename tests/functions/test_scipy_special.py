@@ -174,3 +174,21 @@ def test_maths_functions_need_no_scipy(tmp_path):
 
     expected = [float(mpmath.diff(f, 0.7, order)) for order in range(3)]
     assert_allclose(np.array(printed.stdout.split(), float), expected, rtol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float64, 2e-15), (np.float32, 1e-6)])
+def test_compiled_formulas_agree_with_scipy_everywhere(dtype, rtol):
+    functions = [sp.erf, sp.erfc, sp.erfcx, sp.ndtr, sp.log_ndtr, sp.gammaln, sp.digamma]
+    sizes = np.r_[np.linspace(0, 12, 1537), np.geomspace(1e-30, 1e30, 301), 1 + 1e-6, 2 - 1e-6, inf]
+    x = np.r_[sizes, -sizes, np.nan].astype(dtype)
+    compiled = gg.jit(lambda x: [f(x) for f in functions])(x)
+    for f, ours in zip(functions, compiled, strict=True):
+        theirs, slack = f(x), 4 + np.square(np.clip(x, -40, 40))  # exp(x²) inherits x²'s rounding
+        scale = np.abs(theirs) + np.finfo(dtype).tiny / rtol
+        if f in (sp.gammaln, sp.digamma):  # near their roots, SciPy's own error is absolute
+            scale, slack = scale + 1, 8
+        is_finite = np.isfinite(theirs)
+        assert ours.dtype == dtype
+        assert_array_equal(ours[~is_finite], theirs[~is_finite], f.__name__)
+        assert np.all((np.abs(ours - theirs) <= rtol * slack * scale)[is_finite]), f.__name__

@@ -1,4 +1,4 @@
-"""scipy.stats against SciPy's values and finite differences, inside the support and at its edges."""
+"""scipy.stats against SciPy's values and finite differences, in the support and at its edges."""
 
 import numpy as np
 import pytest
@@ -123,6 +123,7 @@ CASES = [
         float32=False,
     ),
     fails(lambda v: stats.gamma.logpdf(v)),
+    fails(lambda s: stats.norm(s).logpdf(1, 2)),
     fails(lambda v: stats.norm.logpdf(v, sigma=2)),
     fails(lambda u: mvn.logpdf(u, u, np.ones((3, 3)))),
     fails(lambda u: mvn.logpdf(u, u, -1.0)),

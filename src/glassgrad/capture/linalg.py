@@ -238,6 +238,10 @@ def multi_dot(arrays: Sequence[Any]) -> Array:
     factors = [array(factor) for factor in arrays]
     if len(factors) < 2:
         raise ValueError("Expecting at least two arrays.")
+    if len(factors) > 2:
+        for factor in [np.atleast_2d(factors[0]), *factors[1:-1], np.atleast_2d(factors[-1])]:
+            if factor.ndim != 2:
+                raise LinAlgError(f"multi_dot needs matrices, not the shape {factor.shape}.")
 
     def size_of_product(at: int) -> int:
         return math.prod(factors[at].shape[:-1]) * math.prod(factors[at + 1].shape[1:])

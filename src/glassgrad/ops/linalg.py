@@ -18,6 +18,9 @@ from glassgrad.ops.opaque import Opaque
 from glassgrad.ops.product import flipped
 from glassgrad.ops.structure import broadcast_to, move_axis, reshape_to
 
+_BLOCK = 32
+_UPPER = np.tri(_BLOCK, dtype=bool).T
+
 
 class Routine(Opaque):
     """A function of a matrix, or of each in a stack. A matrix whose result is unused is masked."""
@@ -85,38 +88,48 @@ def _solve_backward(g: Array, out: Array, a: Array, b: Array) -> tuple[Array, Ar
 
 
 def _substitute(a: np.ndarray, b: np.ndarray, lower: bool) -> np.ndarray:
-    """NumPy has no triangular solver. Halving leaves nearly all the work to matrix products."""
-    if lower:  # reversed in both axes it is upper triangular, and so is solved without pivoting
-        order = np.s_[..., ::-1, :]
-        return np.array(_substitute(np.array(a[..., ::-1, ::-1]), np.array(b[order]), False)[order])
-    half = a.shape[-1] // 2
-    if half <= 16:
-        return np.linalg.solve(np.triu(a), b)
-    last = _substitute(a[..., half:, half:], b[..., half:, :], False)
-    rest = b[..., :half, :] - a[..., :half, half:] @ last
-    return np.concatenate([_substitute(a[..., :half, :half], rest, False), last], axis=-2)
+    """NumPy has no triangular solver. Going by blocks leaves nearly all the work to products."""
+    x, starts = np.empty(b.shape, b.dtype), range(0, a.shape[-1], _BLOCK)
+    # Reversed in both axes, a lower block is an upper one, which LAPACK solves without pivoting.
+    order = slice(None, None, -1 if lower else 1)
+    for start in starts if lower else reversed(starts):
+        rows = slice(start, start + _BLOCK)
+        known = slice(start) if lower else slice(start + _BLOCK, None)
+        block, rest = a[..., rows, rows][..., order, order], b[..., rows, :]
+        block = np.where(_UPPER[: block.shape[-1], : block.shape[-1]], block, 0)
+        if start != starts[0 if lower else -1]:
+            rest = rest - a[..., rows, known] @ x[..., known, :]
+        if b.shape[-1] > _BLOCK:
+            x[..., rows, :] = np.array(np.linalg.inv(block)[..., order, order]) @ rest
+        else:
+            x[..., rows, :] = np.linalg.solve(block, rest[..., order, :])[..., order, :]
+    return x
 
 
-def _substitute_backward(g: Array, out: Array, a: Array, b: Array, lower: bool) -> Any:
-    to_b = solve_triangular(flipped(a), g, lower=not lower)
-    return np.where(triangle(a, lower), -to_b @ flipped(out), 0), to_b
+def triangular_solver(compute: Callable[..., np.ndarray]) -> Solver:
+    def backward(g: Array, out: Array, a: Array, b: Array, lower: bool) -> tuple[Array, Array]:
+        to_b = solver(flipped(a), g, lower=not lower)
+        return np.where(triangle(a, lower), -to_b @ flipped(out), 0), to_b
+
+    solver = Solver("solve_triangular", compute, backward)
+    return solver
 
 
 def between(lower: Array, x: Array, upper: Array) -> Array:
     """lower⁻ᵀ x upper⁻ᵀ, for two triangular factors."""
     x = solve_triangular(flipped(lower), x, lower=False)
-    return flipped(solve_triangular(_pivots_resolved(upper), flipped(x), lower=False))
+    return flipped(solve_triangular(upper, flipped(x), lower=False))
 
 
-def _pivots_resolved(upper: Array) -> Array:
-    """A pivot that is only rounding error becomes NaN. Dividing by it would give finite nonsense."""
+def pivots_resolved(upper: Array) -> Array:
+    """A pivot that is only rounding error becomes NaN, since dividing by it gives nonsense."""
     sizes = np.abs(stop_gradient(upper))
     level = upper.shape[-1] * np.finfo(upper.dtype).eps * sizes.max(-2, keepdims=True, initial=0)
     return upper * np.where(eye(upper) & (sizes <= 4 * level), np.nan, upper.dtype.type(1))
 
 
 solve = Solver("solve", np.linalg.solve, _solve_backward)
-solve_triangular = Solver("solve_triangular", _substitute, _substitute_backward)
+solve_triangular = triangular_solver(_substitute)
 inv = Routine("inv", np.linalg.inv, lambda g, out, a: [-flipped(out) @ g @ flipped(out)])
 
 
@@ -201,8 +214,10 @@ slogdet = Routine("slogdet", lambda a: np.stack(np.linalg.slogdet(a), -1), _slog
 
 
 def _cholesky_backward(g: Array, out: Array, a: Array) -> list[Array]:
-    weights = triangle(a, lower=True).astype(a.dtype) - eye(a).astype(a.dtype) / 2
-    inner = weights * (flipped(out) @ np.where(triangle(a, lower=True), g, 0))
+    weights = np.tri(a.shape[-1], dtype=a.dtype)
+    np.fill_diagonal(weights, 0.5)
+    # The triangle of this product that is kept reads only the same triangle of g.
+    inner = weights * (flipped(out) @ g)
     return [between(out, inner, flipped(out))]
 
 
@@ -210,7 +225,7 @@ def _qr_backward(g: Array, out: Array, a: Array) -> list[Array]:
     rows = a.shape[-2]
     q, r, gq, gr = out[..., :rows, :], out[..., rows:, :], g[..., :rows, :], g[..., rows:, :]
     inner = mirrored(r @ flipped(gr) - flipped(gq) @ q, lower=True)
-    return [flipped(solve_triangular(_pivots_resolved(r), flipped(gq + q @ inner), lower=False))]
+    return [flipped(solve_triangular(pivots_resolved(r), flipped(gq + q @ inner), lower=False))]
 
 
 #: The lower factor of a symmetric matrix.

@@ -14,14 +14,14 @@ from glassgrad.core.dispatch import LOADERS, find
 from glassgrad.tracing.protocols import call_function
 
 #: Each is a module here and a subpackage of SciPy.
-PARTS = ("integrate", "linalg", "signal", "spatial", "special", "stats")
+PARTS = ("integrate", "interpolate", "linalg", "signal", "sparse", "spatial", "special", "stats")
 
 
 def lookup(function: Any) -> Callable[..., Any] | None:
     """A version of one of SciPy's callables that takes tracers, or None if we have none."""
     owner = getattr(function, "__self__", function)
-    if _part_of(type(owner)) == "stats":
-        return _load("stats").lookup(function)
+    if (part := _part_of(type(owner))) in ("interpolate", "stats"):  # whose objects are called
+        return _load(part).lookup(function)
     if _part_of(function) and find(function):
         return lambda *args, **kwargs: call_function(function, args, kwargs)
     return None

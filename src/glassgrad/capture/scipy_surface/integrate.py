@@ -69,4 +69,5 @@ def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Array:
     # The odd interval lies under the parabola through the last three points.
     h, k = [typed(widths if x is None else widths[..., at], float) for at in (-2, -1)]
     last = _over(k * (2 * k + 3 * h), h + k) * y[..., -1] + _over(k * (k + 3 * h), h) * y[..., -2]
-    return total + (last - _over(k**3, h * (h + k)) * y[..., -3]) / 6
+    result = total + (last - _over(k**3, h * (h + k)) * y[..., -3]) / 6
+    return typed(result, total.dtype) if total.ndim else result

@@ -10,7 +10,8 @@ import scipy.linalg
 
 from glassgrad.core.errors import complex_error
 from glassgrad.core.primitive import Array
-from glassgrad.ops.linalg import Routine, Solver, between, eye, triangle
+from glassgrad.ops import linalg
+from glassgrad.ops.linalg import Routine, Solver, between, eye, pivots_resolved, triangle
 from glassgrad.ops.opaque import Opaque
 from glassgrad.ops.product import flipped
 
@@ -28,6 +29,15 @@ def each_matrix(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray
 
     return compute
 
+
+def _substitute(a: np.ndarray, b: np.ndarray, lower: bool) -> np.ndarray:
+    # Stacks and many columns go by NumPy's products: SciPy's BLAS has threads that would compete.
+    if a.ndim > 2 or not 0 < b.shape[-1] <= 4:
+        return linalg.solve_triangular(a, b, lower=lower)
+    return scipy.linalg.solve_triangular(a, b, lower=lower, check_finite=False)
+
+
+solve_triangular = linalg.triangular_solver(_substitute)
 
 # LU factors
 
@@ -62,7 +72,7 @@ def _lu_backward(g: Array, out: Array, a: Array) -> list[Array]:
     below = triangle(a, lower=True, strict=True)
     to_left, to_right = np.where(below, g, 0), np.where(below, 0, g)
     inner = np.where(below, flipped(left) @ to_left, to_right @ flipped(right))
-    return [swapped(between(left, inner, right), out[..., -1, :], undo=True)]
+    return [swapped(between(left, inner, pivots_resolved(right)), out[..., -1, :], undo=True)]
 
 
 def _lu_factor(a: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.core.primitive import Array
+from glassgrad.core.primitive import Array, Traced
 from glassgrad.ops.elementwise import Elementwise, Formula, cast_to
 
 
@@ -29,3 +29,12 @@ class Special(Elementwise):
 def formula(name: str, compute: Callable[..., Array], *partials: Any) -> Formula:
     """A special function that is short enough to write in NumPy, and so to fuse when compiled."""
     return Formula(np.errstate(all="ignore")(compute), *partials, name=name, register=False)
+
+
+def fused(
+    name: str, routine: Callable[..., Array], written_out: Callable[..., Array], slope: Any
+) -> Formula:
+    """A library's `routine` when run eagerly, and the same function `written_out` when compiled."""
+    return formula(
+        name, lambda x: written_out(x)[()] if isinstance(x, Traced) else routine(x), slope
+    )

@@ -16,6 +16,7 @@ import numpy as np
 
 from glassgrad.core.primitive import Array
 from glassgrad.ops.elementwise import Formula
+from glassgrad.ops.special.inline import polynomial
 from glassgrad.ops.special.kind import formula
 
 _BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6}
@@ -41,11 +42,11 @@ def _inverse_powers(y: Array, count: int) -> list[Array]:
 
 def _cotangent_slope(n: int, x: Array) -> Array:
     """The nth derivative of π cot(πx), which is a polynomial in cot(πx)."""
-    polynomial = np.poly1d([np.pi, 0])
+    slope = np.poly1d([np.pi, 0])
     for _ in range(n):
-        polynomial = polynomial.deriv() * np.poly1d([-np.pi, 0, -np.pi])
+        slope = slope.deriv() * np.poly1d([-np.pi, 0, -np.pi])
     cotangent = 1 / np.tan(np.pi * (x - np.rint(x)))
-    return functools.reduce(lambda total, c: total * cotangent + c, polynomial.coeffs.tolist())
+    return polynomial(slope.coeffs.tolist(), cotangent)
 
 
 def _polygamma(n: int, x: Array) -> Array:

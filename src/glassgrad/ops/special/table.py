@@ -10,8 +10,9 @@ from scipy import special
 
 from glassgrad.core.primitive import Array
 from glassgrad.ops.elementwise import Formula, Partial
+from glassgrad.ops.special import inline
 from glassgrad.ops.special.common import TWO_OVER_ROOT_PI, digamma
-from glassgrad.ops.special.kind import Special, formula
+from glassgrad.ops.special.kind import Special, formula, fused
 from glassgrad.ops.special.polygamma import polygamma_gap
 
 ROOT_2, ROOT_2_PI = math.sqrt(2), math.sqrt(2 * math.pi)
@@ -40,7 +41,9 @@ def tail_ratio(n: int) -> Formula:
     )
 
 
-erfcx: Special = Special(special.erfcx, lambda x, out: -2 * out * tail_ratio(1)(x))
+erfcx: Formula = fused(
+    "erfcx", special.erfcx, inline.erfcx, lambda x, out: -2 * out * tail_ratio(1)(x)
+)
 # The normal density over its integral, which stays finite where both underflow.
 inverse_mills = formula(
     "inverse_mills",
@@ -50,8 +53,8 @@ inverse_mills = formula(
 erfi = Special(special.erfi, lambda x: TWO_OVER_ROOT_PI * np.exp(x * x))
 erfinv = Special(special.erfinv, lambda out: np.exp(out * out) / TWO_OVER_ROOT_PI)
 erfcinv = Special(special.erfcinv, lambda out: -np.exp(out * out) / TWO_OVER_ROOT_PI)
-ndtr = Special(special.ndtr, lambda x: np.exp(-x * x / 2) / ROOT_2_PI)
-log_ndtr = Special(special.log_ndtr, lambda x: inverse_mills(x))
+ndtr = fused("ndtr", special.ndtr, inline.ndtr, lambda x: np.exp(-x * x / 2) / ROOT_2_PI)
+log_ndtr = fused("log_ndtr", special.log_ndtr, inline.log_ndtr, lambda x: inverse_mills(x))
 ndtri = Special(special.ndtri, lambda out: ROOT_2_PI * np.exp(out * out / 2))
 ndtri_exp = Special(special.ndtri_exp, lambda out: 1 / inverse_mills(out))
 

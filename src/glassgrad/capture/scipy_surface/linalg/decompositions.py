@@ -122,6 +122,12 @@ def norm(
     a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Array:
     [a], ord = checked(check_finite, a), plain(ord)
-    result = norms.norm(a, ord, axis, keepdims)
+    if a.ndim == 1 and a.size and ord in (None, 2) and axis is None:
+        # BLAS scales a vector first, so that its squares can neither overflow nor vanish.
+        size = np.abs(ops.stop_gradient(a)).max()
+        size = np.where((size > 0) & (size < np.inf), size, 1)
+        result = size * norms.norm(a / size, keepdims=keepdims)
+    else:
+        result = norms.norm(a, ord, axis, keepdims)
     by_lapack = ord in {1: (None, 2), 2: (1, np.inf)}.get(a.ndim, ()) and axis is None
     return python_number(result) if by_lapack and a.size and not keepdims else result

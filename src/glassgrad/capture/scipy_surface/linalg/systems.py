@@ -41,7 +41,7 @@ def _as_read(name: str, a: Array, assume_a: str | None, lower: bool) -> Array:
 
 def _triangular(a: Array, b: Array, lower: bool, transposed: bool = False) -> Array:
     a = flipped(a) if transposed else a
-    return solved(linalg.solve_triangular, a, b, lower=bool(lower) != transposed)
+    return solved(solvers.solve_triangular, a, b, lower=bool(lower) != transposed)
 
 
 def _by_cholesky(factor: Array, b: Array, lower: bool) -> Array:

@@ -1,4 +1,4 @@
-"""`scipy.stats`. A distribution is an object, so its methods are found here and not in the registry."""
+"""`scipy.stats`. A distribution's methods are found here, and not in the registry."""
 
 from __future__ import annotations
 
@@ -62,4 +62,10 @@ class Frozen:
             return getattr(getattr(stats, self._name)(*args, **kwds), attribute)
 
     def _evaluate(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
-        return _call(self._name, method, *args, *kwargs.values(), *self.args, **self.kwds)
+        point = [*args, *[kwargs.pop(name) for name in ("x", "k", "q") if name in kwargs]]
+        if kwargs or len(point) != (method not in ("mean", "entropy")):
+            raise TypeError(
+                f"The parameters of a frozen {self._name} are fixed: {method} takes none."
+            )
+        kwds = {name: x for name, x in self.kwds.items() if name != "seed"}  # for draws only
+        return _call(self._name, method, *point, *self.args, **kwds)

@@ -12,7 +12,7 @@ from glassgrad import ops
 from glassgrad.capture.arguments import floats, real, typed, unsupported
 from glassgrad.capture.scipy_surface.stats.distribution import Distribution, either
 from glassgrad.core.primitive import Array
-from glassgrad.ops import linalg
+from glassgrad.ops.scipy_routines.solvers import solve_triangular
 from glassgrad.ops.special.common import gammaln
 from glassgrad.ops.special.table import xlogy
 
@@ -69,7 +69,7 @@ class MultivariateNormal:
         offsets = (x[:, None] if x.ndim == 1 == len(mean) else x) - mean
         if offsets.shape[-1] != len(mean):
             raise ValueError(f"Points of shape {x.shape} do not fit a mean of shape {mean.shape}.")
-        white = linalg.solve_triangular(root, offsets.reshape(-1, len(mean)).T, lower=True)
+        white = solve_triangular(root, offsets.reshape(-1, len(mean)).T, lower=True)
         distances = np.square(white).sum(axis=0).reshape(offsets.shape[:-1])
         return np.squeeze(-distances / 2 - _log_normaliser(root))
 

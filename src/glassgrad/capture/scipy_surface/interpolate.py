@@ -1,0 +1,144 @@
+"""`scipy.interpolate` in one variable: curves at traced points, and through traced values.
+
+SciPy evaluates each curve and its derivatives. At a knot, a slope is that of the next piece.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import interpolate as si
+
+from glassgrad import ops
+from glassgrad.capture.arguments import plain, real, typed, unsupported
+from glassgrad.core.dispatch import implements
+from glassgrad.core.primitive import Array
+from glassgrad.tracing import is_active, untraced
+from glassgrad.tracing.protocols import fresh, in_group
+
+#: A curve through n traced values is a sum of n curves, which takes memory in n².
+MAX_KNOTS = 2000
+
+_CURVES = (si.PPoly, si.BSpline, si.UnivariateSpline, si.interp1d)
+
+
+def lookup(curve: Any) -> Callable[..., Any] | None:
+    return (
+        _as_one_step(curve, functools.partial(_at, curve)) if isinstance(curve, _CURVES) else None
+    )
+
+
+def _as_one_step(curve: Any, evaluate: Callable[..., Array]) -> Callable[..., Array]:
+    def call(*args: Any, **kwargs: Any) -> Array:
+        return fresh(in_group(type(curve).__name__, evaluate, args, kwargs), zero_d=True)
+
+    return call
+
+
+def _interp1d_slope(curve: si.interp1d, x: np.ndarray, order: int) -> np.ndarray:
+    """This class alone cannot differentiate itself, or even say what kind it is."""
+    degree = curve._spline.k if hasattr(curve, "_spline") else int(curve._kind == "linear")
+    slope = si.make_interp_spline(curve.x, curve.y, degree, axis=curve.axis)(x, order)
+    if isinstance(curve.fill_value, str):  # it extrapolates
+        return slope
+    is_outside = (x < curve.x[0]) | (x > curve.x[-1])
+    return np.where(is_outside.reshape(x.shape + (1,) * (curve.y.ndim - 1 - curve.axis)), 0, slope)
+
+
+def _evaluate(x: np.ndarray, curve: Any, nu: int, order: int, options: Any) -> np.ndarray:
+    """What the user asked for, `curve(x, nu)`, differentiated `order` more times."""
+    if order == 0:
+        return np.asarray(curve(x, nu, **options) if nu else curve(x, **options), float)
+    if isinstance(curve, si.interp1d):
+        return _interp1d_slope(curve, np.asarray(x), order)
+    if not isinstance(curve, si.UnivariateSpline):
+        return curve(x, nu + order, **options)
+    knots, outside = curve.get_knots(), options.get("ext")
+    if nu + order > len(curve.get_coeffs()) - len(knots) + 1:  # beyond its degree
+        return np.zeros(np.shape(x))
+    is_level = (curve.ext if outside is None else outside) in (1, "zeros", 3, "const")
+    return np.where(is_level & ((x < knots[0]) | (x > knots[-1])), 0, curve(x, nu + order))
+
+
+def _backward(g: Array, out: Array, x: Array, curve: Any, order: int, **params: Any) -> list[Array]:
+    terms, first = g * _curve(x, curve=curve, order=order + 1, **params), getattr(curve, "axis", 0)
+    return [terms.sum(axis=(*range(first), *range(first + x.ndim, terms.ndim)))]
+
+
+_curve = ops.Opaque("interpolate", _evaluate, _backward, register=False)
+
+
+def _at(curve: Any, x: Any, nu: int = 0, **options: Any) -> Array:
+    return _curve(typed(x, float), curve=curve, nu=plain(nu), order=0, options=plain(options))
+
+
+class Through:
+    """A curve through traced values. It is linear in them, apart from what fills the outside."""
+
+    def __init__(self, make: Callable[..., Any], x: Any, y: Any, axis: int, **options: Any) -> None:
+        x, options = np.asarray(plain(x)), plain(options)
+        self._values = np.moveaxis(typed(y, float), axis, 0).copy()
+        self._axis = axis % self._values.ndim
+        self._plain = lambda: make(
+            x, plain(np.moveaxis(self._values, 0, axis)), axis=axis, **options
+        )
+        with untraced():
+            self._offset = make(x, np.zeros(len(self._values)), **options)
+            self._basis = make(x, np.eye(x.size), axis=0, **options)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Array:
+        return _as_one_step(self._basis, self._evaluate)(*args, **kwargs)
+
+    def _evaluate(self, *args: Any, **kwargs: Any) -> Array:
+        offset = _at(self._offset, *args, **kwargs)
+        weights = _at(self._basis, *args, **kwargs) - offset[..., None]
+        weights = np.where(np.isfinite(offset)[..., None], weights, 0)
+        others = self._values.ndim - 1
+        result = np.tensordot(weights, self._values, 1) + offset.reshape(
+            offset.shape + (1,) * others
+        )
+        points = np.arange(offset.ndim)
+        return np.moveaxis(result, points.tolist(), (points + self._axis).tolist())
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if is_active(self._values):
+            unsupported(type(self._basis).__name__, f"`{name}`", "Call it, as in curve(x, nu=1).")
+        return getattr(self._plain(), name)
+
+
+def _through(make: Any, x: Any, y: Any, axis: int, **options: Any) -> Any:
+    ends = options.get("bc_type") or "natural"
+    fills = options.get("fill_value", 0)
+    is_linear = ends in ("not-a-knot", "natural", "clamped")
+    if is_linear and np.size(x) <= MAX_KNOTS and all(np.ndim(fill) == 0 for fill in _pair(fills)):
+        return Through(make, x, y, axis, **options)
+    if is_active(y := real(y)):
+        what = f"over {MAX_KNOTS} knots, other ends than named ones, or an array of fill values"
+        unsupported(
+            make.__name__, what, "Use np.interp, or solve for the spline with solve_banded."
+        )
+    return make(plain(x), plain(y), axis=axis, **plain(options))
+
+
+def _pair(fills: Any) -> tuple[Any, ...]:
+    return fills if isinstance(fills, tuple) else (fills,)
+
+
+@implements(si.CubicSpline)
+def cubic_spline(x: Any, y: Any, axis: int = 0, bc_type: Any = "not-a-knot", **options: Any) -> Any:
+    return _through(si.CubicSpline, x, y, axis, bc_type=bc_type, **options)
+
+
+@implements(si.make_interp_spline)
+def make_interp_spline(x: Any, y: Any, k: int = 3, *, axis: int = 0, **options: Any) -> Any:
+    return _through(si.make_interp_spline, x, y, axis, k=k, **options)
+
+
+@implements(si.interp1d)
+def interp1d(x: Any, y: Any, kind: Any = "linear", axis: int = -1, **options: Any) -> Any:
+    return _through(si.interp1d, x, y, axis, kind=kind, **options)
