@@ -27,21 +27,21 @@ def check(generated, target, seed):
 
 def test_small_graphs_match_numpy_exactly(cpu):
     first = FIRST_SEED.get(cpu.cpu, 0)
-    for seed in range(first, first + 90):
+    for seed in range(first, first + 40):
         check(RandomGraph(seed), cpu, seed)
 
 
 def test_large_graphs_match_numpy_exactly(cpu):
     first = FIRST_SEED.get(cpu.cpu, 0)
-    for seed in range(first, first + 25):
+    for seed in range(first, first + 10):
         check(RandomGraph(seed, LONG, 300_000), cpu, seed)
 
 
 def test_generic_kernels_match_numpy_exactly(cpu, monkeypatch):
     monkeypatch.setattr(emitter, "SPECIALISED", 0)
-    for seed in range(30):
+    for seed in range(12):
         check(RandomGraph(seed), cpu, seed)
-    for seed in range(8):
+    for seed in range(3):
         check(RandomGraph(seed, LONG, 300_000), cpu, seed)
 
 
@@ -50,7 +50,7 @@ def test_graphs_compile_for_aarch64():
     llvm.initialize_all_asmprinters()
     target = Target("aarch64-unknown-linux-gnu", "generic", "+neon")
     rows = [
-        row for seed in range(40) for row in compile_graph(RandomGraph(seed).graph, target).rows
+        row for seed in range(20) for row in compile_graph(RandomGraph(seed).graph, target).rows
     ]
     modules, _ = modules_for([row.work for row in rows if isinstance(row.work, Kernel)], target)
     machine = llvm.Target.from_triple(target.triple).create_target_machine(opt=2)

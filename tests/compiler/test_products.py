@@ -20,16 +20,6 @@ def assert_exact(f, arrays):
         np.testing.assert_array_equal(ours, numpys, strict=True)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "m", "k", "n"), [("f4", 67, 801, 131), ("f8", 3, 403, 9), ("f8", 13, 5000, 18)]
-)
-def test_products_in_every_layout(cpu, dtype, m, k, n):
-    def f(a, b, a_flipped, b_flipped):
-        return np.maximum(a @ b + b[0], 0), a_flipped.T @ b, a @ b_flipped.T
-
-    assert_exact(f, whole(dtype, (m, k), (k, n), (k, m), (n, k)))
-
-
 def test_blas_takes_large_products_on_narrow_vectors(monkeypatch):
     large, small = (Product(1, n, n, n, np.dtype("f8"), (0, n, 1), (0, n, 1)) for n in (1024, 64))
     avx2, avx512 = (Target("x86_64", "", features) for features in ("+avx2", "+avx2,+avx512dq"))

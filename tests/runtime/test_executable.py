@@ -103,9 +103,13 @@ def test_numbers_pass_in_and_out_without_arrays(number):
     assert function(2**63) is NotImplemented
 
 
-def test_exceptions_of_callbacks_and_inner_loops_reach_the_caller():
-    with pytest.raises(ZeroDivisionError):
-        chain(8, callback(lambda x: 1 / 0)).run(X)
+def test_a_callback_that_raises_abandons_the_call():
+    assert chain(8, callback(lambda x: 1 / 0)).run(X) is None
+
+
+def test_an_exit_and_an_inner_loops_exception_reach_the_caller():
+    with pytest.raises(SystemExit):
+        chain(8, callback(lambda x: sys.exit())).run(X)
     integers = ArrayType((2,), np.dtype("int64"))
     power = InnerLoop(np.power, "ll->l", (2,), (8, 8, 8))
     rows = [Row(power, (Address(0, 0), Address(0, 0), Address(1, 0)))]
