@@ -85,6 +85,7 @@ def test_bad_argument(setting, advice):
         ("#" * 1_000_001, "1,000,000 characters"),
         ("x = 1\n" + "h = x\n" * 2000, "2,000 assignments"),
         ("x = 1; f = x" + "+x" * 10_001, "10,000 operations"),
+        ("x = 1; f = x" + "-x" * 400_000, "50,000 names and signs"),
         ("x = 1; f = " + "(" * 51 + "x" + ")" * 51, "limit of 50"),
         ("x = 1; f = " + "-" * 5000 + "x", "limit of 50"),
         ("x = 1; f = " + "x^" * 5000 + "x", "limit of 50"),

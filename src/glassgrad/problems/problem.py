@@ -20,8 +20,6 @@ from glassgrad.problems.parser import parse_formula
 from glassgrad.problems.text import Span, Text, resolve, suggestion
 from glassgrad.problems.tokens import Token, statements
 
-MAX_ASSIGNMENTS = 2_000
-
 
 class Assignment(NamedTuple):
     name: str
@@ -68,8 +66,10 @@ def load(argument: str, settings: Sequence[str] = ()) -> Problem:
 
 
 def _looks_like_a_path(argument: str, has_settings: bool) -> bool:
-    # Without an = or any values, there is nothing that could be evaluated.
-    return "=" not in argument and (not has_settings or bool(re.search(r"\.[a-z]+$", argument)))
+    if "=" in argument:
+        return False
+    is_formula = has_settings or re.search(r"[*+^(]", argument)
+    return not is_formula or bool(re.search(r"\.[a-z]+$", argument))
 
 
 def parse(text: Text, settings: Sequence[str] = ()) -> Problem:
@@ -111,9 +111,6 @@ def _settings(settings: Sequence[str]) -> list[Assignment]:
 
 def _assignments(text: Text, given: list[Assignment]) -> list[Assignment]:
     lines = statements(text)
-    if len(lines) > MAX_ASSIGNMENTS:
-        place = lines[MAX_ASSIGNMENTS][0].span
-        raise place.error(f"The problem is past the limit of {MAX_ASSIGNMENTS:,} assignments.")
     sides = [_sides(tokens, may_be_bare=tokens is lines[-1]) for tokens in lines]
     names = {str(left[0].span) for left, _ in sides if left}
     names |= {setting.name for setting in given if not resolve(setting.name, names)}

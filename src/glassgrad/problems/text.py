@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import os
 import re
 import unicodedata
@@ -87,6 +88,7 @@ def resolve(name: str, known: Collection[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
+@functools.lru_cache(maxsize=4096)
 def plainly(name: str) -> str:
     """`x₁` and `x_1` both become `x1`."""
     return re.sub(r"_(?=\d)", "", unicodedata.normalize("NFKC", name))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from glassgrad.problems.text import Span, Text
 
 MAX_NESTING = 50
 MAX_NAME = 100
+MAX_ASSIGNMENTS = 2_000
+MAX_SYMBOLS = 50_000
 
 _SPELLINGS = {
     "-": "− – ‐ ‑ ‒ —",
@@ -30,6 +33,7 @@ _SIGNS = {sign: sign for sign in "+-*·×/^@√()[]|‖,;:=ᵀ\n"}
 _SIGNS |= {chr(ord(sign) + 0xFEE0): sign for sign in "+-*/^()[],;="}  # their full-width forms
 _SIGNS |= {other: sign for sign, others in _SPELLINGS.items() for other in others.split()}
 _CLOSERS = {"(": ")", "[": "]"}
+_IN_DATA = frozenset(["number", *"[],-\n"])
 _CONTINUES = frozenset("+-*·×/^@")
 
 _SKIPPED = re.compile(r"(?:[^\S\n]+|#.*|\\[^\S\n]*\n)*")
@@ -46,6 +50,7 @@ _HINTS = {
     "$": "Write plain mathematics such as x/y and x*y, not LaTeX.",
     "<": "For a threshold use max, min or relu.",
     ">": "For a threshold use max, min or relu.",
+    "\x1b": "Remove the terminal's colour codes.",
     "\0": "Save the file as UTF-8 text.",
 }
 
@@ -66,10 +71,20 @@ def _in_name(character: str) -> bool:
 
 
 def _tokens(text: Text) -> Iterator[Token]:
-    content, at = text.content, 0
+    """Text that is far too long is refused here, before most of it is read."""
+    content, counts = text.content, Counter[str]()
+    at = symbols = assignments = 0
     while (at := _SKIPPED.match(content, at).end()) < len(content):  # type: ignore[union-attr]
         token = _token_at(text, at)
         at = token.span.end
+        counts[token.kind] += 1
+        is_data = token.kind in _IN_DATA and (token.kind != "-" or counts["["] > counts["]"])
+        symbols += not is_data
+        assignments += token.kind == "=" and counts["("] == counts[")"]  # unlike that of axis=0
+        if symbols > MAX_SYMBOLS:
+            raise token.span.error(f"This is past the limit of {MAX_SYMBOLS:,} names and signs.")
+        if assignments > MAX_ASSIGNMENTS:
+            raise token.span.error(f"This is past the limit of {MAX_ASSIGNMENTS:,} assignments.")
         yield token
 
 
