@@ -66,11 +66,21 @@ def test_suffix_chooses_the_format(glassgrad, tmp_path, suffix, start):
     assert path.read_bytes().startswith(start)
 
 
+def test_the_figure_of_a_nudge_is_its_plot(glassgrad):
+    svg = ["explain", CIRCUIT, "--format", "svg"]
+    assert "local gradients" in glassgrad(*svg).out
+    assert "rise = 3" in glassgrad(*svg, "--nudge", "z").out
+    assert (
+        glassgrad(*svg, "--nudge", "x,z").status == glassgrad(*svg, "--compare-modes").status == 2
+    )
+
+
 @pytest.mark.parametrize(
     ("arguments", "advice"),
     [
         (["f = xy", "x=1", "y=2"], "x*y.\n    f = xy\n        ^^"),
-        (["missing.txt"], "missing.txt: No such file"),
+        (["x^2"], "such as x=1"),
+        (["missing (1).txt"], "missing (1).txt: No such file"),
         ([PROBLEMS], "directory"),
         ([CIRCUIT, "--wrt", "X"], "Did you mean x?"),
         ([CIRCUIT, "--wrt", ","], "at least one name"),

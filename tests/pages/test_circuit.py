@@ -117,6 +117,22 @@ def test_a_folded_loop_is_one_box_whose_shares_add_up(parts, pendulum):
     assert pytest.approx(pendulum.gradients["k"], rel=1e-4) in trios
 
 
+def test_a_fold_counts_what_it_takes_from_an_earlier_one(parts):
+    def two_loops(x, y):
+        xs = [x]
+        for _ in range(30):
+            xs.append(np.sin(xs[-1]))
+        for x in xs:
+            y = y * x
+        return y
+
+    gates = of_kind("gate", parts(gg.explain(two_loops, 1.0, 2.0)))
+    assert sorted(black for black, _ in gates if "more steps" in black) == [
+        "28 more steps sin",
+        "29 more steps multiply and 28 more inputs",
+    ]
+
+
 def test_a_gate_with_many_inputs_draws_a_few(parts):
     drawn = parts(gg.explain(lambda xs: np.sum(np.stack(xs)), [1.0] * 500))
     assert len(drawn) < 10

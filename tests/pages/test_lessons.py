@@ -29,6 +29,27 @@ def test_the_figure_in_the_readme_is_current(tmp_path, monkeypatch):
     )
 
 
+def test_gates(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["gates.py", str(tmp_path)])
+    example("gates.py")["main"]()
+    assert capsys.readouterr().out.splitlines()[:5] == [
+        "product(3, -2) = -6: dx = -2, dy = 3",
+        "total(3, -2) = 1: dx = 1, dy = 1",
+        "larger(3, -2) = 3: dx = 1, dy = 0",
+        "chain(-2, 5, -4) = -12: dx = -4, dy = -4, dz = 3",
+        "branch(-2, 5, -4) = -12: dx = -4, dy = -4, dz = 3",
+    ]
+    assert len(list(tmp_path.glob("*.html"))) == 5
+
+
+def test_nudging(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["nudging.py", str(tmp_path)])
+    example("nudging.py")["main"]()
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert ["6.0002", "18.0006", "22.0006", "44.0012", "6"] in rows
+    assert "rise = 6" in (tmp_path / "nudging.svg").read_text("utf-8")
+
+
 def test_forward_cost_is_quadratic_and_backward_linear(tmp_path):
     lesson = example("why_backward.py")
     small, large = comparisons = [lesson["compare"](width) for width in (4, 8)]

@@ -54,6 +54,11 @@ def test_a_name_stays_text(plotted, odd_names):
     assert name in plotted(odd_names.nudge(name))[1]
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_svg_takes_any_script(plotted, explained):
+    assert "∂f/∂重さ" in plotted(explained("重さ = 2; f = 重さ^2").nudge("重さ"))[1]
+
+
 @pytest.mark.parametrize(("suffix", "start"), [("png", b"\x89PNG"), ("pdf", b"%PDF")])
 def test_other_formats(explained, tmp_path, suffix, start):
     explained("neuron").nudge("θ₁").save(tmp_path / f"slope.{suffix}")

@@ -68,7 +68,7 @@ def explain(
 ) -> None:
     """Work through a problem's forward and backward pass, step by step."""
     from glassgrad.explanation import explain_program
-    from glassgrad.explanation.outputs import render, save
+    from glassgrad.explanation.outputs import FIGURES, render, save
     from glassgrad.problems import load
 
     parsed = load(problem, values or ())
@@ -81,6 +81,10 @@ def explain(
         parts.append(explanation.nudge(parsed.spelled(name) + bracket + index))
     if compare_modes:
         parts.append(explanation.compare_modes())
+    if len(parts) > 1 and (form or _suffix(output)) in FIGURES:
+        if compare_modes or len(parts) > 2:
+            raise InputError("A figure is the circuit, or one nudge. For more, write a .html page.")
+        del parts[0]
     if output is None:
         # As bytes, so that a redirected page or document is UTF-8 in any locale.
         typer.echo(render(parts, form or "txt").rstrip("\n").encode())
@@ -100,10 +104,14 @@ def _listed(options: list[str], flag: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def _suffix(output: Path | None) -> str:
+    return output.suffix[1:].lower() if output else ""
+
+
 def _check_output(output: Path | None, form: Format | None, problem: str) -> None:
     if output is None:
         return
-    suffix = output.suffix[1:].lower()
+    suffix = _suffix(output)
     if form and suffix != form and suffix in (*Format, "png", "pdf"):
         raise InputError(f"--format {form} does not match {output}. Give just one of the two.")
     if os.path.exists(problem) and output.is_file() and output.samefile(problem):

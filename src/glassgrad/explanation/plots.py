@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,15 +24,17 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
-    "svg.fonttype": "none",  # the viewer's fonts cover more scripts than matplotlib's
+    "svg.fonttype": "none",
     "svg.hashsalt": "slope",
 }
 
 
 def slope(nudge: Nudge, form: str) -> bytes:
     """The file's content. `form` is svg, png or pdf."""
-    with require("matplotlib", "draw").rc_context(_STYLE):
-        figure = require("matplotlib.figure", "draw").Figure((6.4, 4), layout="constrained")
+    with require("matplotlib", "draw").rc_context(_STYLE), warnings.catch_warnings():
+        if form == "svg":  # its text is set by the viewer, whose fonts cover more scripts
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure = require("matplotlib.figure", "draw").Figure((6.4, 4.3), layout="constrained")
         _draw(figure.subplots(), nudge)
         content = io.BytesIO()
         undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(form)
@@ -64,9 +67,12 @@ def _draw(axes: Any, nudge: Nudge) -> None:
         rise = nudge.slope * run
         _triangle(axes, x, y, run, rise)
         title += f"rise / run = {_number(rise)} / {_number(run)} = "
-    axes.set(xlabel=nudge.label, ylabel=nudge.output, title=title + _number(nudge.slope))
+    axes.set(xlabel=nudge.label, title=title + _number(nudge.slope))
     axes.grid(color=WIRE, alpha=0.15)
-    axes.legend(frameon=False, loc="upper left" if nudge.slope > 0 else "upper right")
+    axes.locator_params(nbins=6)
+    axes.margins(y=0.1)
+    axes.set_ylabel(nudge.output, labelpad=12, rotation=0 if len(nudge.output) < 4 else 90)
+    axes.figure.legend(frameon=False, loc="outside lower center", ncols=3)
 
 
 def _triangle(axes: Any, x: float, y: float, run: float, rise: float) -> None:

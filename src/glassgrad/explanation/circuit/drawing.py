@@ -102,10 +102,6 @@ class _Circuit:
             yield f"{name} [{self.wire(variable, gates)}]"
         for gate in gates:
             yield from self.gate(gate, names)
-            for earlier in gate.after:
-                if earlier in gates:
-                    link = _classes("link", reads=[gate.key])
-                    yield f"{self.names[earlier]} -> {self.names[gate]} [style=dashed {link}]"
 
     def wire(self, variable: Variable, row: list[Gate]) -> str:
         maker, readers = self.makers.get(variable), self.readers.get(variable, [])

@@ -22,8 +22,6 @@ class Gate:
     #: What it sends back through each pin whose wire branches.
     shares: dict[int, Array] = field(default_factory=dict)
     results: list[Variable] = field(default_factory=list)
-    #: Earlier folds that feed this one through values that are not drawn.
-    after: list[Gate] = field(default_factory=list)
 
     @property
     def key(self) -> str:
@@ -40,7 +38,7 @@ def gates_of(work: Work) -> list[Gate]:
         if isinstance(stop, Fold):
             read = dict.fromkeys(x for step in stop.steps for x in step.operands)
             gate = _gate(stop, [x for x in read if x.is_shown])
-            gate.after = list(dict.fromkeys(hidden_in[x.step] for x in read if x.step in hidden_in))
+            gate.omitted += sum(x.step in hidden_in for x in read)  # made in an earlier fold
             hidden_in.update(dict.fromkeys(stop.steps, gate))
         else:
             gate = _gate(stop, stop.operands)

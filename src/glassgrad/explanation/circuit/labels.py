@@ -113,7 +113,8 @@ def _local(step: Step, at: int) -> str:
         return _value(step.pull(np.ones(result.shape))[at], RED, 12)
     if not _fits((result.size, operand.size)):
         return _text("Jacobian", RED, 12)
-    return _value([np.ravel(step.pull(unit)[at]) for unit in np.eye(result.size)], RED, 12)
+    rows: list[Array] = [step.pull(unit)[at] for unit in np.eye(result.size)]
+    return _value(np.reshape(rows, (result.size, operand.size)), RED, 12)
 
 
 def _fits(shape: tuple[int, ...]) -> bool:
