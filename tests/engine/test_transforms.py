@@ -280,7 +280,7 @@ class TestErrors:
     def test_a_swallowed_refusal_is_raised_at_the_end(self):
         def f(x):
             try:
-                return complex(x).real
+                return x.__float__()
             except TypeError:
                 return 0.0
 

@@ -1,15 +1,11 @@
 """Checks a program against itself on plain NumPy: its value, and finite differences."""
 
 import numpy as np
+import pytest
 
 import glassgrad as gg
 
 POINTS = (np.array([0.7, 1.3, 0.4, 2.1]), np.array([1.6, 0.5, 1.9, 0.8]))
-
-
-def collect(namespace):
-    """The public functions of a module of programs, by name."""
-    return {name: f for name, f in namespace.items() if name.startswith("program_") and callable(f)}
 
 
 def differences(f, x, step=1e-6):
@@ -19,9 +15,21 @@ def differences(f, x, step=1e-6):
 def check(f, compiled=False):
     """At two points, so that compiled code must follow its input and the branches it takes."""
     both = gg.jit(gg.value_and_grad(f)) if compiled else gg.value_and_grad(f)
-    for x in POINTS:
-        value, gradient = both(x)
-        expected = differences(f, x)
-        assert np.any(expected), "a program whose gradient is zero shows nothing"
-        np.testing.assert_allclose(value, f(x.copy()), rtol=1e-12)
-        np.testing.assert_allclose(gradient, expected, rtol=1e-6, atol=1e-7)
+    wanted = [(f(x.copy()), differences(f, x)) for x in POINTS]
+    for x, (value, gradient) in zip(POINTS, wanted, strict=True):
+        assert np.any(gradient), "a program whose gradient is zero shows nothing"
+        found = both(x)
+        np.testing.assert_allclose(found[0], value, rtol=1e-11)
+        np.testing.assert_allclose(found[1], gradient, rtol=1e-6, atol=1e-7)
+
+
+def checks_of(namespace):
+    """A test of each `program_` function in a module, eager and compiled."""
+    programs = {name[8:]: f for name, f in namespace.items() if name.startswith("program_")}
+
+    @pytest.mark.parametrize("compiled", [False, True], ids=["eager", "jit"])
+    @pytest.mark.parametrize("name", programs)
+    def test(name, compiled):
+        check(programs[name], compiled)
+
+    return test

@@ -1,11 +1,10 @@
 """Short programs in everyday NumPy, none written with differentiation in mind."""
 
 import numpy as np
-import pytest
 import scipy.sparse
 from numpy import array, zeros
 from scipy import linalg, special, stats
-from twins.checking import check, collect
+from twins.checking import checks_of
 
 DATA = np.array([0.5, -1.0, 2.0, 1.5])
 G = np.arange(16.0).reshape(4, 4) / 10
@@ -268,10 +267,4 @@ def program_under_a_numpy_decorator(x):
     return np.array([x[0], x[1]]).prod()
 
 
-PROGRAMS = collect(globals())
-
-
-@pytest.mark.parametrize("compiled", [False, True], ids=["eager", "jit"])
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_gradient(name, compiled):
-    check(PROGRAMS[name], compiled)
+test_gradient = checks_of(globals())

@@ -13,8 +13,7 @@ from math import cos, sin
 from typing import NamedTuple
 
 import numpy as np
-import pytest
-from twins.checking import check, collect
+from twins.checking import checks_of
 
 
 def program_math_functions(x):
@@ -338,10 +337,4 @@ def program_locals_and_exceptions(x):
         return math.log(locals()["rate"]) + eval("rate * 2")
 
 
-PROGRAMS = collect(globals())
-
-
-@pytest.mark.parametrize("compiled", [False, True], ids=["eager", "jit"])
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_gradient(name, compiled):
-    check(PROGRAMS[name], compiled)
+test_gradient = checks_of(globals())

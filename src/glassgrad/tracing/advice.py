@@ -55,14 +55,12 @@ def conversion_error(problem: str) -> TraceError:
     return trace_error(problem, f"{fix} {_IF_CONSTANT}", stack.site)
 
 
-def labelled_error(what: str) -> TraceError:
-    """For pandas, xarray and arrays with units, whose arithmetic is not that of their numbers."""
+def require_twin(table: str) -> None:
+    """Outside a twin, `series * t` could give only an array, whose `std` and `sum` differ."""
     stack = _look()
-    fix = "Take out its numbers first, with np.asarray or `.to_numpy()`."
-    if stack.without_twin is not None and what in ("Series", "DataFrame"):
+    if stack.without_twin is not None:
         fix = f"{_why_this_has_no_twin(stack.without_twin)} take its `.to_numpy()` first."
-    problem = f"A traced value met a {what}, which has arithmetic of its own."
-    return trace_error(problem, fix, stack.site)
+        raise trace_error(f"A traced value met a pandas {table}.", fix, stack.site)
 
 
 def plain_array_error(what: str) -> TraceError:

@@ -36,8 +36,11 @@ def operand(x: Any) -> Array:
                 f"A {type(x).__name__} has arithmetic of its own, which is not supported.",
                 "Use a plain array: np.asarray(m), or m.filled(0) and np.where for a mask.",
             )
-        if isinstance(x, np.ndarray) and (hasattr(x, "unit") or hasattr(x, "units")):
-            raise advice.labelled_error(type(x).__name__)
+        if any(hasattr(type(x), name) for name in ("unit", "units", "dims")):
+            raise trace_error(
+                f"A {type(x).__name__} has units or named axes, which a traced value would lose.",
+                "Take out its numbers first, with np.asarray.",
+            )
         original, x = x, np.asarray(x)
         if x.dtype.kind in "OSU":
             raise _not_a_number(f"a {type(original).__name__}")
@@ -60,9 +63,14 @@ def operator_operand(x: Any) -> Array:
     if isinstance(x, (np.ndarray, Tracer, np.generic, list, tuple, range, int, float, complex)):
         return operand(x)
     defers = getattr(x, "__array_ufunc__", True) is None or not hasattr(x, "__array__")
-    if not defers and (hasattr(x, "iloc") or hasattr(x, "dims")):  # pandas or xarray
-        raise advice.labelled_error(type(x).__name__)
-    return NotImplemented if defers else operand(x)
+    return NotImplemented if defers else elementwise_operand(x)
+
+
+def elementwise_operand(x: Any) -> Array:
+    """As `operand`, where a pandas object would make the result one too, as only a twin can."""
+    if hasattr(type(x), "iloc"):
+        advice.require_twin(type(x).__name__)
+    return operand(x)
 
 
 def as_array(x: Any) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from glassgrad import ops
 from glassgrad.core.node import NO_PARAMS
 from glassgrad.tracing import conversions, indexing, protocols, views
-from glassgrad.tracing.operands import operand, operator_operand
+from glassgrad.tracing.operands import elementwise_operand, operator_operand
 from glassgrad.tracing.shortcuts import Binary, apply_to_one, for_two
 from glassgrad.tracing.tracer import Tracer, apply
 
@@ -86,7 +86,7 @@ def _unary(op: ops.Elementwise, python: Any = None) -> Callable[[Tracer], Any]:
 def _ufunc(ufunc: np.ufunc, op: ops.Elementwise) -> Callable[..., Any]:
     if ufunc.nin == 1:
         return _unary(op)
-    return for_two(op, ufunc, lambda a, b: apply(op, (operand(a), operand(b))))
+    return for_two(op, ufunc, lambda *args: apply(op, list(map(elementwise_operand, args))))
 
 
 #: Each ufunc that has a primitive, for a call with a tracer and no options.

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from glassgrad import ops
-from glassgrad.core.errors import trace_error
+from glassgrad.core.errors import complex_error, trace_error
 from glassgrad.core.node import NO_PARAMS, Node, Params
 from glassgrad.core.ownership import is_sole_holder
 from glassgrad.core.primitive import Array, Primitive, Traced, dtype_of
@@ -126,7 +126,9 @@ class Tracer(Traced):
         return float(conversions.concrete(self, "a Python float"))
 
     def __complex__(self) -> complex:
-        return complex(conversions.concrete(self, "a complex number"))
+        if is_active(self):
+            self.tape.refuse(complex_error())
+        return complex(conversions.concrete(self))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(conversions.concrete(self, "a plain array"), dtype=dtype, copy=copy or None)

@@ -39,6 +39,9 @@ def value_and_grad(
     def value_and_gradient(*args: Any, **kwargs: Any) -> Any:
         call = trace(f, args, kwargs, positions_of(argnums, len(args)), has_aux)
         gradients = _gradients(call, unit_seed(call), last_use=True)
+        if not call.recording.was_nested:  # or a loss that f logged would keep the whole graph
+            for node in call.recording.nodes:
+                node.inputs = ()
         gradient = gradients if gives_tuple else gradients[0]
         return ((call.value, call.aux) if has_aux else call.value), gradient
 

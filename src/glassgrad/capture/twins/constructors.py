@@ -60,7 +60,7 @@ def _copied(x: Any, dtype: Any, order: Any) -> Array:
 def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Array:
     value = value_of(a)
     if isinstance(value, np.ndarray) and not copy:
-        flag = {"C": "C_CONTIGUOUS", "F": "F_CONTIGUOUS"}.get(order)
+        flag: Any = {"C": "C_CONTIGUOUS", "F": "F_CONTIGUOUS"}.get(order)
         if (dtype is None or value.dtype == dtype) and (flag is None or value.flags[flag]):
             return a
     return array(a, dtype, order=order or "K")
@@ -114,9 +114,9 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Ar
 def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
     start, stop = (0, start) if stop is None else (start, stop)
     step = 1 if step is None else step
-    model = np.arange(value_of(start), value_of(stop), value_of(step), dtype)
+    model = np.arange(value_of(start), value_of(stop), value_of(step), dtype=dtype)
     if model.dtype.kind != "f" and any(dtype_of(x).kind == "f" for x in (start, step)):
-        return np.arange(concrete(start), concrete(stop), concrete(step), dtype)
+        return np.arange(concrete(start), concrete(stop), concrete(step), dtype=dtype)
     count = max(math.ceil((stop - start) / step), 0)  # a guard: the length may not change
     return ops.cast_to(start + step * np.arange(count), model.dtype)
 

@@ -102,9 +102,7 @@ def ufunc_method(method: Any) -> Call:
 
 
 def _by_protocol(g: Call, args: Any, kwargs: Any, writes: bool) -> Any:
-    if not kwargs and (
-        ATOMS.issuperset(map(type, args)) or not any_tracer(list(map(listed, args)))
-    ):
+    if not kwargs and ATOMS.issuperset(map(type, args)):
         return g(*args)
     args = tuple(map(listed, args))
     if not (writes or "out" in kwargs or any_tracer((args, kwargs), is_traced)):

@@ -7,8 +7,9 @@ import weakref
 from types import CodeType, FunctionType
 from typing import Any
 
-from glassgrad.capture.twins.rewrite import PLACEHOLDER, rewrite
+from glassgrad.capture.twins.rewrite import rewrite
 from glassgrad.capture.twins.source import compile_like, find_source, nested_codes
+from glassgrad.capture.twins.syntax import PLACEHOLDER
 
 # Both go by id, since hashing a code object takes as long as a traced operation.
 twin_codes: dict[int, CodeType | None] = {}  # None for code that runs as it is

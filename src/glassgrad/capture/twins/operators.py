@@ -100,6 +100,8 @@ def _special(name: str, a: Any, b: Any) -> Any:
         return sparse.operate(name, a, b)
     if is_traced(tracer) and is_table(other):
         return tables().operate(getattr(operator, f"__{name}__"), a, b)
+    if is_traced(tracer) and (isinstance(other, np.ndarray) or hasattr(type(other), "dims")):
+        return BINARY[name](operand(a), operand(b))  # it refuses masks, units and named axes
     return NotImplemented
 
 

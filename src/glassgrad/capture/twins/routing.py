@@ -2,13 +2,13 @@
 
 the user's function, method, class, partial ──> its twin
 NumPy, SciPy, math, float, isinstance ...   ──> a version that knows tracers
-pandas, matplotlib, compiled code           ──> itself, given real arrays for handles
+pandas                                      ──> itself, given columns for traced arrays
+matplotlib, compiled code                   ──> itself, given real arrays for handles
 glassgrad and the rest of Python's library  ──> itself
 """
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import itertools
 import sys
@@ -21,7 +21,6 @@ import numpy as np
 
 from glassgrad.capture import applying
 from glassgrad.capture.twins import callbacks, constructors, draws, libraries, maths, python
-from glassgrad.capture.twins.access import set_attribute
 from glassgrad.capture.twins.authors import (
     LIBRARIES,
     PYTHON,
@@ -30,11 +29,12 @@ from glassgrad.capture.twins.authors import (
     is_users,
     module_of,
     package_of,
+    tables,
 )
-from glassgrad.capture.twins.handles import fresh, plain
+from glassgrad.capture.twins.handles import fresh
 from glassgrad.capture.twins.implicit import each
+from glassgrad.capture.twins.instances import construct
 from glassgrad.capture.twins.making import needs_no_twin, twin_codes, twin_of
-from glassgrad.capture.twins.stores import note_store
 from glassgrad.tracing import current_tape, value_of
 
 Call = Callable[..., Any]
@@ -135,9 +135,8 @@ def _holds(cell: CellType, value: Any) -> bool:
 
 def _method(g: MethodType) -> Any:
     function: Any = g.__func__
-    if type(function) is FunctionType and (
-        id(function.__code__) in twin_codes or is_users(function)
-    ):
+    is_known = type(function) is FunctionType and id(function.__code__) in twin_codes
+    if is_known or is_users(function):
         return MethodType(twin_of(function), g.__self__)
     if type(function) is not FunctionType and package_of(function) in ("numpy", "scipy"):
         return _library(g)
@@ -161,14 +160,14 @@ def _built_in(g: Any) -> Any:
 def _instance(g: Any) -> Any:
     kind = type(g)
     if kind is np.ufunc:
-        if getattr(np, g.__name__, None) is g:
+        if hasattr(np, g.__name__) and getattr(np, g.__name__) is g:
             return _always(g, libraries.ufunc_call(g))
         return libraries.scipy_call(g)
     if kind is type(np.sum):
         return _always(g, libraries.numpy_call(g))
     if kind is functools.partial:
         return functools.partial(route(g.func), *g.args, **g.keywords)
-    if kind is np.vectorize and g.pyfunc is not np._NoValue:  # type: ignore[attr-defined]
+    if kind is np.vectorize and g.pyfunc is not np._NoValue:
         return functools.partial(callbacks.vectorized, g, route(g.pyfunc))
     if is_users(call := class_member(kind, "__call__")):
         return MethodType(twin_of(call), g)
@@ -183,61 +182,17 @@ def _instance(g: Any) -> Any:
     return _library(g)
 
 
-# Classes
-
-
 def _class(kind: type) -> Any:
     if is_users(call := class_member(type(kind), "__call__")):
         return MethodType(twin_of(call), kind)
     makers = [kind.__new__, kind.__init__]  # type: ignore[misc]
     if call is type.__dict__["__call__"] and any(map(is_users, makers)):
-        return functools.partial(_construct, kind)
+        return functools.partial(construct, route, kind)
     package = package_of(kind)
     if package == PYTHON or package in LIBRARIES:
         is_permanent = getattr(sys.modules.get(kind.__module__), kind.__name__, None) is kind
         return _always(kind, _library(kind)) if is_permanent else _library(kind)
     return kind
-
-
-def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """What `type.__call__` does, with twins."""
-    new = kind.__new__
-    if new is object.__new__:
-        instance = new(kind)
-    else:
-        instance = (twin_of(new) if is_users(new) else new)(kind, *args, **kwargs)
-    if not isinstance(instance, kind):
-        return instance
-    init = type(instance).__init__
-    is_generated = is_users(init) and init.__code__.co_filename[0] == "<" and twin_of(init) is init
-    if is_generated and dataclasses.is_dataclass(kind):
-        _initialise_dataclass(instance, init, args, kwargs)
-        return instance
-    if init is not object.__init__:
-        route(MethodType(init, instance) if is_users(init) else instance.__init__)(*args, **kwargs)
-    return instance
-
-
-class _Draft:
-    """A dataclass's `__init__` has no source. Run on this, it leaves `__post_init__` to us."""
-
-    def __post_init__(self, *args: Any) -> None:
-        self.__dict__[" arguments"] = args
-
-
-def _initialise_dataclass(instance: Any, init: Call, args: Any, kwargs: Any) -> None:
-    draft = _Draft()
-    init(draft, *args, **kwargs)
-    fields = vars(draft)
-    arguments = fields.pop(" arguments", None)
-    is_frozen = instance.__dataclass_params__.frozen
-    while fields:
-        name = next(iter(fields))
-        value = fresh(fields.pop(name))  # `default_factory` may have made a buffer
-        (object.__setattr__ if is_frozen else set_attribute)(instance, name, value)
-        note_store(instance, name, value)
-    if arguments is not None:
-        route(instance.__post_init__)(*arguments)
 
 
 # Functions that are given a function
@@ -260,11 +215,14 @@ def _giving_real_arrays(callback: Any) -> Any:
     if package_of(callback) in (PYTHON, *LIBRARIES) and module_of(callback) != "math":
         return callback
     routed = route(callback)
-    return functools.wraps(callback)(lambda *args, **kwargs: plain(routed(*args, **kwargs)))
+    return functools.wraps(callback)(
+        lambda *args, **kwargs: tables().for_pandas(routed(*args, **kwargs))
+    )
 
 
 def _map(function: Any, *iterables: Any, **kwargs: Any) -> Any:
-    return map(route(function), *map(each, iterables), **kwargs)
+    routed = route(function)
+    return map(lambda *args: fresh(routed(*args)), *map(each, iterables), **kwargs)
 
 
 def _in_trace(ours: Call, original: Call) -> Call:

@@ -36,7 +36,7 @@ def find_source(code: CodeType, namespace: dict[str, Any]) -> Source | None:
 
 def lines_of(code: CodeType, namespace: dict[str, Any]) -> list[str]:
     # From 3.13 on, Python keeps what is typed at its prompt, under the code and not the file name.
-    typed = getattr(linecache, "_getlines_from_code", lambda code: [])
+    typed: Any = getattr(linecache, "_getlines_from_code", lambda code: [])
     return typed(code) or linecache.getlines(code.co_filename, namespace)
 
 
@@ -86,6 +86,9 @@ def _in_scopes(body: ast.stmt, code: CodeType) -> ast.stmt:
 def _search(code: CodeType, namespace: dict[str, Any]) -> Source | None:
     lines = lines_of(code, namespace)
     for definition in _candidates(code, lines):
+        # Defaults are no part of the code, and a lambda among them could be mistaken for it.
+        arguments = definition.args
+        arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
         if any("@pytest_ar" in inner.co_names for inner in nested_codes(code)):
             definition = _with_pytest_asserts(definition, lines)
         for imported in _guess_imports(code, namespace, lines):

@@ -14,11 +14,20 @@ from types import CellType
 from typing import Any
 
 from glassgrad import ops
-from glassgrad.capture.twins.handles import ATOMS, CONTAINERS, DEEPEST, TRACERS, replace_tracers
+from glassgrad.capture.twins.handles import (
+    ATOMS,
+    CONTAINERS,
+    DEEPEST,
+    TRACERS,
+    any_tracer,
+    replace_tracers,
+)
 from glassgrad.core.dispatch import WRAPPERS
 
 #: Objects with the name of an attribute, and containers with a key or None, by their ids.
 Places = dict[tuple[int, Any], Any]
+
+_SHORT = 16
 
 
 class _Thread(threading.local):
@@ -31,11 +40,17 @@ thread = _Thread()
 def note_store(owner: Any, name: str | None, value: Any) -> None:
     """A twin has put `value` in a container, or in an attribute or variable of that `name`."""
     if type(value) in TRACERS:
-        matters = value.tape is None or type(value.value) is float
+        matters = _may_be_restored(value)
+    elif isinstance(value, CONTAINERS):  # searching a growing list at each store would be quadratic
+        matters = len(value) > _SHORT or any_tracer(value, _may_be_restored)
     else:
-        matters = isinstance(value, CONTAINERS) or type(value) in WRAPPERS
+        matters = type(value) in WRAPPERS
     if matters and thread.places is not None:
         thread.places[id(owner), name] = owner
+
+
+def _may_be_restored(x: Any) -> bool:
+    return x.tape is None or type(x.value) is float
 
 
 def note_variable(reader: Any) -> None:
@@ -67,7 +82,7 @@ class _Restorer:
     def __init__(self, handles_only: bool) -> None:
         self.handles_only = handles_only
 
-    def entry(self, entries: dict[str, Any], name: str) -> None:
+    def entry(self, entries: Any, name: str) -> None:
         if name in entries:
             entries[name] = self.value(entries[name])
 

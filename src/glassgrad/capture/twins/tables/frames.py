@@ -97,7 +97,9 @@ def update(function: Call, a: Any, b: Any) -> Any:
 
 def _like(model: Any, x: Array) -> Any:
     x = np.broadcast_to(x, model.shape).copy()
-    return _labelled(x, *model.axes, name=model.name if model.ndim == 1 else None)
+    if model.ndim == 1:
+        return _labelled(x, model.index, name=model.name)
+    return _labelled(x, model.index, model.columns)
 
 
 def _aligned(x: Any, model: Any) -> Any:
@@ -145,7 +147,8 @@ def call(g: Any, args: Any, kwargs: Any) -> Any:
         return product(owner, *args, **kwargs)
     if name in ("corr", "cov") and isinstance(owner, pd.Series) and len(args) == 1 and not kwargs:
         both = pd.concat([owner, *args], axis=1, join="inner", keys=[0, 1]).dropna()
-        return (np.corrcoef if name == "corr" else np.cov)(_array(both).T)[0, 1]
+        rows = _array(both).T
+        return (np.corrcoef(rows) if name == "corr" else np.cov(rows))[0, 1]
     if name in ("rolling", "ewm", "expanding"):
         problem = f"glassgrad cannot follow pandas' {name} on traced values."
         refuse(trace_error(problem, "Use np.convolve, np.cumsum or a loop on its `.to_numpy()`."))
@@ -153,11 +156,16 @@ def call(g: Any, args: Any, kwargs: Any) -> Any:
         model = owner if isinstance(owner, _LABELLED) else args[0]
         args, kwargs = replace_tracers((args, kwargs), lambda x: x if x.ndim else _like(model, x))
     note_store(owner, None, owner)  # as for `frame.insert`
-    args, kwargs = replace_tracers((args, kwargs), _for_pandas)
+    args, kwargs = for_pandas((args, kwargs))
     return _gathered(g(*args, **kwargs))
 
 
-def _for_pandas(x: Any) -> Any:
+def for_pandas(x: Any) -> Any:
+    """x with a column or a DataFrame in place of each traced array."""
+    return replace_tracers(plain(x), _as_pandas)
+
+
+def _as_pandas(x: Any) -> Any:
     if isinstance(x, Tracer) and x.ndim:
         return as_column(x.copy()) if x.ndim == 1 else _labelled(x.copy())
     return x
@@ -167,7 +175,7 @@ def _constructed(kind: type, data: Any = None, index: Any = None, *args: Any, **
     if isinstance(data, Tracer) and kind is pd.DataFrame:
         matrix = data.reshape(len(data), -1).copy()
         return _labelled(matrix, index, args[0] if args else kwargs.get("columns"))
-    return _gathered(kind(replace_tracers(data, _for_pandas), index, *args, **kwargs))
+    return _gathered(kind(for_pandas(data), index, *args, **kwargs))
 
 
 def _gathered(x: Any) -> Any:
@@ -212,4 +220,4 @@ def store(owner: Any, index: Any, value: Any) -> None:
     if isinstance(value, Tracer) and value.ndim == 2:
         value = _labelled(value.copy(), table.index)
     note_store(table, None, table)
-    owner[plain(index)] = _for_pandas(value)
+    owner[plain(index)] = for_pandas(value)

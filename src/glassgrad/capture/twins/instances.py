@@ -1,0 +1,59 @@
+"""Makes an instance of a class of the user's, so that its constructors run as twins."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from types import MethodType
+from typing import Any
+
+from glassgrad.capture.twins.access import set_attribute
+from glassgrad.capture.twins.authors import is_users
+from glassgrad.capture.twins.handles import fresh
+from glassgrad.capture.twins.making import twin_of
+from glassgrad.capture.twins.stores import note_store
+
+Call = Callable[..., Any]
+
+
+def construct(route: Call, kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """What `type.__call__` does, with twins."""
+    new = kind.__new__
+    if new is object.__new__:
+        instance = new(kind)
+    else:
+        instance = (twin_of(new) if is_users(new) else new)(kind, *args, **kwargs)
+    if not isinstance(instance, kind):
+        return instance
+    init = type(instance).__init__
+    is_generated = is_users(init) and init.__code__.co_filename[0] == "<" and twin_of(init) is init
+    if is_generated and dataclasses.is_dataclass(kind):
+        arguments = _initialise_dataclass(instance, init, args, kwargs)
+        if arguments is not None:
+            route(instance.__post_init__)(*arguments)
+        return instance
+    if init is not object.__init__:
+        route(MethodType(init, instance) if is_users(init) else instance.__init__)(*args, **kwargs)
+    return instance
+
+
+class _Draft:
+    """A dataclass's `__init__` has no source. Run on this, it leaves `__post_init__` to us."""
+
+    def __post_init__(self, *args: Any) -> None:
+        self.__dict__[" arguments"] = args
+
+
+def _initialise_dataclass(instance: Any, init: Call, args: Any, kwargs: Any) -> Any:
+    """Sets the fields, and gives the arguments for `__post_init__`, if there is one."""
+    draft = _Draft()
+    init(draft, *args, **kwargs)
+    fields = vars(draft)
+    arguments = fields.pop(" arguments", None)
+    is_frozen = instance.__dataclass_params__.frozen
+    while fields:
+        name = next(iter(fields))
+        value = fresh(fields.pop(name))  # `default_factory` may have made a buffer
+        (object.__setattr__ if is_frozen else set_attribute)(instance, name, value)
+        note_store(instance, name, value)
+    return arguments

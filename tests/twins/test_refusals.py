@@ -1,0 +1,213 @@
+"""What cannot be traced raises, with the user's line and what to write instead."""
+
+import cmath
+import contextlib
+import functools
+import inspect
+import pickle
+from array import array
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from scipy import integrate, optimize
+
+import glassgrad as gg
+
+BUFFER = np.zeros(2)
+SERIES = pd.Series([1.0, 2.0, 4.0])
+
+
+class Solver:
+    def __init__(self):
+        self.state = np.zeros(2)
+
+    def __call__(self, x):
+        self.state += x  # here
+        return self.state.sum()
+
+
+class Metres(np.ndarray):
+    unit = "m"
+
+
+def captured_buffer(x):
+    BUFFER[0] = x  # here
+    return BUFFER.sum()
+
+
+def view_of_a_captured_buffer(x):
+    part = np.asarray(BUFFER)[:1]
+    part[:] = [x]  # here
+    return BUFFER.sum()
+
+
+def captured_out_argument(x):
+    np.multiply(x, np.ones(2), out=BUFFER)  # here
+    return BUFFER.sum()
+
+
+def buffer_that_a_library_holds(x):
+    buffer = np.zeros(2)
+    series = pd.Series(buffer, copy=False)
+    buffer[0] = x  # here
+    return series.sum()
+
+
+def solve_ivp(x):
+    return integrate.solve_ivp(lambda t, y: -x * y, (0, 1), [1.0]).y[0, -1]  # here
+
+
+def odeint(x):
+    return integrate.odeint(lambda y, t, k: -k * y, 1.0, [0, 1], args=(x,))[1, 0]  # here
+
+
+def quad(x):
+    return integrate.quad(lambda t: np.exp(x * t), 0, 1)[0]  # here
+
+
+def quad_to_a_traced_limit(x):
+    return integrate.quad(np.exp, 0, x)[0]  # here
+
+
+def brentq(x):
+    return optimize.brentq(lambda t: t * t - x, 0, 2)  # here
+
+
+def swallowed(x):
+    try:
+        y = array("d", [x])[0]  # here
+    except Exception:
+        y = 0.0
+    return x + y
+
+
+def suppressed(x):
+    with contextlib.suppress(TypeError):
+        BUFFER[0] = x  # here
+    return x
+
+
+def replaced_by_the_users_error(x):
+    try:
+        return cmath.exp(x).real  # here
+    except TypeError:
+        raise RuntimeError("the model failed") from None
+
+
+@functools.cache
+def cached(x):
+    return x * x
+
+
+def as_a_cache_key(x):
+    return cached(x)  # here
+
+
+def pickled(x):
+    return pickle.loads(pickle.dumps(x))  # here
+
+
+def decimal(x):
+    return float(Decimal.from_float(x.__float__()))  # here
+
+
+def complex_impedance(x):
+    return abs(1 + 1j * x)  # here
+
+
+def discrete_draw(x):
+    return x * np.random.default_rng(0).poisson(x)  # here
+
+
+def structured_array(x):
+    particles = np.zeros(2, [("mass", float)])
+    particles["mass"] = x  # here
+    return particles["mass"].sum()
+
+
+def shape_set_in_place(x):
+    y = x * np.ones(4)
+    y.shape = 2, 2  # here
+    return y.sum()
+
+
+def traced_sparse_matrix(x):
+    return (x * scipy.sparse.eye(2)).sum()  # here
+
+
+def array_with_units(x):
+    return np.sum(x * np.ones(2).view(Metres))  # here
+
+
+def masked_array(x):
+    return np.sum(np.ma.masked_less(BUFFER, 1) * x)  # here
+
+
+def rolling_window(x):
+    return (x * SERIES).rolling(2).mean().sum()  # here
+
+
+def plain_series_written(x):
+    series = SERIES.copy()
+    series[0] = x  # here
+    return series.sum()
+
+
+ADVICE = {
+    Solver().__call__: "Make it inside",
+    captured_buffer: "Make it inside",
+    view_of_a_captured_buffer: "Make it inside",
+    captured_out_argument: "Make it inside",
+    buffer_that_a_library_holds: "array.copy()",
+    solve_ivp: "Runge-Kutta",
+    odeint: "Runge-Kutta",
+    quad: "leggauss",
+    quad_to_a_traced_limit: "leggauss",
+    brentq: "Newton's",
+    swallowed: "gg.stop_gradient",
+    suppressed: "Make it inside",
+    replaced_by_the_users_error: "two real arrays",
+    as_a_cache_key: "cache key",
+    pickled: "gg.stop_gradient",
+    decimal: "gg.stop_gradient",
+    complex_impedance: "two real arrays",
+    discrete_draw: "rng.normal",
+    structured_array: "dict of arrays",
+    shape_set_in_place: "a.reshape",
+    traced_sparse_matrix: "k * (A @ x)",
+    array_with_units: "np.asarray",
+    masked_array: "m.filled",
+    rolling_window: "np.convolve",
+    plain_series_written: "Fill a NumPy array",
+}
+
+
+@pytest.mark.parametrize("compiled", [False, True], ids=["eager", "jit"])
+@pytest.mark.parametrize("f", ADVICE, ids=lambda f: f.__name__)
+def test_the_error_has_the_line_and_the_fix(f, compiled):
+    with pytest.raises(gg.TraceError) as raised:
+        (gg.jit(gg.grad(f)) if compiled else gg.grad(f))(0.5)
+    lines, first = inspect.getsourcelines(f)
+    number, line = next((n, line) for n, line in enumerate(lines, first) if "# here" in line)
+    assert f"{__file__}:{number}\n    {line.strip()}\n" in str(raised.value)
+    assert ADVICE[f] in str(raised.value)
+    assert not BUFFER.any()
+
+
+def test_the_advice_works():
+    def f(x):
+        buffer = BUFFER.copy()
+        buffer[0] = x
+        return buffer.sum() * integrate.quad(np.exp, 0, gg.stop_gradient(x))[0]
+
+    assert gg.grad(f)(1.0) == pytest.approx(np.e - 1)
+
+
+@pytest.mark.parametrize("expression", ["x * SERIES", "SERIES - x", "np.power(SERIES, x)"])
+def test_without_a_twin_a_series_is_not_taken_for_an_array(expression):
+    f = eval(f"lambda x: ({expression}).std()")
+    with pytest.raises(gg.TraceError, match=r"`<lambda>` has none.*to_numpy"):
+        gg.grad(f)(0.5)
