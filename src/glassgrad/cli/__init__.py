@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from glassgrad.cli.check import check
 from glassgrad.cli.errors import user_errors
 from glassgrad.cli.explain import explain
 from glassgrad.cli.predict import predict
@@ -15,6 +16,7 @@ from glassgrad.cli.train import train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(explain)
+app.command()(check)
 app.command()(train)
 app.command()(predict)
 

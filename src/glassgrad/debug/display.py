@@ -28,7 +28,12 @@ def as_text(report: Report) -> str:
     parts = [_wrapped(report.summary, "")]
     if report.table:
         parts.append(_columns([report.table.header, *report.table.rows]))
-    return "\n\n".join([*parts, *map(finding_as_text, report.findings)])
+    return "\n\n".join([*parts, *map(finding_as_text, _spelled_out(report))])
+
+
+def _spelled_out(report: Report) -> list[Finding]:
+    """A table already says all that its notes do."""
+    return [finding for finding in report.findings if not (finding.is_note and report.table)]
 
 
 def finding_as_text(finding: Finding) -> str:
@@ -92,7 +97,7 @@ def as_html(report: Report) -> str:
     parts = [f"<p><strong>{_prose(report.summary)}</strong></p>"]
     if report.table:
         parts.append(_table(*report.table))
-    parts += map(_finding_as_html, report.findings)
+    parts += map(_finding_as_html, _spelled_out(report))
     return f'<div style="max-width:52em;line-height:1.45">{"".join(parts)}</div>'
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from glassgrad.core.source import Location
@@ -33,11 +33,12 @@ class Finding:
     profile: Profile | None = None
     #: Worth knowing, but no fault in itself: the report can still be `ok`.
     is_note: bool = False
-    #: The line as it reads now. The user is about to edit it.
-    source: str = field(init=False)
+    #: The line's text. By default it is read at once, since the user is about to edit it.
+    source: str = ""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "source", self.location.text if self.location else "")
+        if self.location and not self.source:
+            object.__setattr__(self, "source", self.location.text)
 
     @property
     def filename(self) -> str | None:

@@ -1,0 +1,126 @@
+"""The learner's answers: which variable each is for, and whether it is close enough."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glassgrad.core.errors import InputError
+from glassgrad.core.primitive import Array
+from glassgrad.core.source import Location
+from glassgrad.explanation.model import Variable, Work
+
+# More digits than these come from a program, not from rounding by hand.
+_MOST_DIGITS_BY_HAND = 4
+
+
+class Answer(NamedTuple):
+    value: Array
+    #: Where it stands in a file of answers, and that line.
+    location: Location | None = None
+    source: str = ""
+
+
+def read(work: Work, answers: Any) -> dict[Variable, Answer]:
+    if not isinstance(answers, Mapping):
+        raise TypeError('check takes gradients by variable name, as in check({"W2": my_dW2}).')
+    sheet: dict[Variable, Answer] = {}
+    for name, given in _by_leaf(work, answers.items()):
+        is_prefixed = name not in work.named and name.removeprefix("d") in work.named
+        variable = work.find(name[1:] if is_prefixed else name)
+        if variable.gradient is None:
+            raise InputError(
+                f"{variable.name} has no gradient: it does not depend on what was differentiated."
+            )
+        answer = given if isinstance(given, Answer) else Answer(given)
+        answer = answer._replace(value=_numbers(name, answer.value))
+        earlier = sheet.setdefault(variable, answer)
+        if not np.array_equal(earlier.value, answer.value, equal_nan=True):
+            raise InputError(f"{name} is {variable.name}, which already has a different answer.")
+    if not sheet:
+        raise InputError('There are no answers to mark. Give some, as in check({"W2": my_dW2}).')
+    return sheet
+
+
+def _by_leaf(work: Work, items: Any) -> Iterator[tuple[str, Any]]:
+    """An answer for a whole tree of parameters is one for each array in it."""
+    for name, value in items:
+        name = str(name)
+        is_tree = name not in work.named and any(
+            key.startswith((f"{name}[", f"{name}.")) for key in work.named
+        )
+        if not is_tree:
+            yield name, value
+            continue
+        if isinstance(value, Mapping):
+            parts = {f"{name}[{key!r}]": part for key, part in value.items()}
+        elif dataclasses.is_dataclass(value) or hasattr(value, "_fields"):
+            fields = getattr(value, "_fields", None) or vars(value)
+            parts = {f"{name}.{field}": getattr(value, field) for field in fields}
+        elif isinstance(value, (list, tuple)):
+            parts = {f"{name}[{at}]": part for at, part in enumerate(value)}
+        else:
+            raise InputError(f"{name} holds several arrays. Give its gradient in the same form.")
+        structure = (str, bool, type(None))
+        kept = [(k, x) for k, x in parts.items() if not (isinstance(x, structure) or callable(x))]
+        yield from _by_leaf(work, kept)
+
+
+def _numbers(name: str, value: Any) -> np.ndarray:
+    try:
+        array = np.array(value)
+    except ValueError:
+        raise InputError(f"The rows of the answer for {name} are not all one length.") from None
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"The answer for {name} must be numbers, not {value!r:.40}.")
+    return array.astype(float)
+
+
+def misses(answer: np.ndarray, wanted: Array) -> np.ndarray:
+    """The entries of an answer that are not `wanted`, even allowing for sensible rounding."""
+    wanted = np.reshape(np.asarray(wanted, float), answer.shape)
+    largest = np.max(np.abs(wanted), initial=0, where=np.isfinite(wanted))
+    wrong = np.array(
+        ~np.isclose(answer, wanted, 1e-4, 1e-6 * largest + 1e-14 * (not largest), True)
+    )
+    # Rounding changes a number by a fraction of the largest, so most are settled without it.
+    near = np.argwhere(wrong & (np.abs(answer - wanted) <= 0.34 * largest))
+    if len(near) and np.count_nonzero(wrong) <= 10_000:
+        finest = max(_digits(x)[1] for x in answer.flat[:10_000] if np.isfinite(x))
+        for index in map(tuple, near):
+            wrong[index] = not _is_rounding_of(float(answer[index]), float(wanted[index]), finest)
+    return wrong
+
+
+def matches(answer: np.ndarray, wanted: Array) -> bool:
+    return answer.size == np.size(wanted) and not misses(answer, wanted).any()
+
+
+def _digits(x: float) -> tuple[int, int]:
+    """Its significant digits and its decimal places, as a person would have typed it."""
+    _, digits, exponent = Decimal(f"{x:.7g}").normalize().as_tuple()
+    return len(digits), -int(exponent)
+
+
+def _is_rounding_of(given: float, wanted: float, finest: int) -> bool:
+    """`finest` is the most decimal places in the whole answer: 0.5 may be short for 0.500."""
+    error = abs(given - wanted) * (1 - 1e-9)
+    if given == 0:
+        return finest >= 2 and error <= 0.5 * 10.0**-finest
+    digits, places = _digits(given)
+    unit = 10.0 ** -(places if digits >= 3 else max(places, 0))
+    if error <= unit / 2 and (digits >= 2 or places >= 2 or error <= 0.05 * abs(wanted)):
+        return True
+    if finest > places and error <= 0.5 * 10.0**-finest and finest >= 2:
+        return True
+    # Where the true number goes on, the values that led to it were rounded on the way.
+    goes_on = _digits(wanted)[0] > max(digits, _MOST_DIGITS_BY_HAND)
+    if not goes_on or (digits > _MOST_DIGITS_BY_HAND and places > _MOST_DIGITS_BY_HAND):
+        return False
+    return error <= 0.005 * abs(wanted) or (
+        error <= unit and error <= 0.05 * abs(wanted) and places > 0
+    )
