@@ -52,12 +52,15 @@ class Cursor:
     def between_rows(self) -> bool:
         return (self.last.kind, self.next.kind) == ("]", "[")
 
-    def check_separators(self, commas: list[int], gaps: list[int], is_literal: bool) -> None:
+    def check_separators(
+        self, commas: list[int], gaps: list[int], is_literal: bool, has_rows: bool
+    ) -> None:
         """Refuse a list whose commas and spaces could be read in two ways."""
         tight = [at for at in commas if self.joins_digits(at)]
         following = [str(self.tokens[at].span.to(self.tokens[at + 1].span)) for at in commas]
-        is_mixed = gaps or any(text[1].isspace() and "\n" not in text for text in following)
-        for at in tight:  # `[0,5, 1,5]` and `[1,05]`, but not `[4,2,6]`
+        is_spaced = any(text[1].isspace() and "\n" not in text for text in following)
+        is_mixed = gaps or has_rows or is_spaced
+        for at in tight:  # `[0,5, 1,5]`, `[0,5; 1,5]` and `[1,05]`, but not `[4,2,6]`
             before, after = str(self.tokens[at - 1].span), str(self.tokens[at + 1].span)
             if "." not in before + after and (is_mixed or (after[0] == "0" and len(after) > 1)):
                 raise self.decimal_comma(at)

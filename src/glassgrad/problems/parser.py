@@ -10,7 +10,6 @@ atom     number | name | function(sum, ...) | (sum) | |sum| | ‖sum‖ | [sum, 
 from __future__ import annotations
 
 import functools
-import itertools
 import operator
 from collections.abc import Callable, Collection
 from typing import Any
@@ -20,8 +19,9 @@ import numpy as np
 from glassgrad.problems import operations
 from glassgrad.problems.cursor import Cursor
 from glassgrad.problems.formula import Constant, Formula, Operation, Variable
-from glassgrad.problems.operations import FUNCTIONS, OPERATORS, Function, function_named
-from glassgrad.problems.text import resolve, suggestion
+from glassgrad.problems.guesses import advice_on
+from glassgrad.problems.operations import OPERATORS, Function, function_named
+from glassgrad.problems.text import resolve
 from glassgrad.problems.tokens import MAX_NESTING, Token
 
 _STARTS_FACTOR = ("number", "name", "(", "[", "√", "|", "‖")
@@ -236,7 +236,7 @@ class _Parser(Cursor):
             advice = f"Put the power last: {name}(x)^2" if is_raised else f"Write {name}(x)"
             raise token.span.error(f"{name} is a function, and needs brackets next. {advice}.")
         else:
-            raise token.span.error(self.hint or _unknown(name, is_call, self.variables))
+            raise token.span.error(self.hint or advice_on(name, is_call, self.variables))
 
     def call(self, name: Token, function: Function) -> None:
         opened, count, options = self.at, 0, {}
@@ -262,46 +262,46 @@ class _Parser(Cursor):
         self.emit(functools.partial(function.compute, **options), count, name)
 
     def entries(self, opener: Token) -> None:
-        """A vector or matrix. Spaces may stand for all its commas, as when NumPy prints one."""
+        """A vector or matrix. A ; may end each row, as in MATLAB."""
+        start, rows = len(self.formula), 1
+        self.row(opener, follows_row=False)
+        has_rows = self.next.kind == ";"
+        while self.take(";") and self.next.kind != "]":
+            self.row(opener, follows_row=True)
+            rows += 1
+        if has_rows:
+            self.stack(start, rows, opener)
+        self.expect("]")
+
+    def row(self, opener: Token, follows_row: bool) -> None:
+        """Spaces may stand for all its commas, as when NumPy prints it."""
         start, count, commas, gaps = len(self.formula), 0, [], []
-        while not self.take("]"):
+        while self.next.kind not in ("]", ";"):
             self.sum("[")
             count += 1
             if self.take(","):
                 commas.append(self.at - 1)
-            elif self.next.kind not in ("]", "[", "number", "-"):
+            elif self.next.kind not in ("]", ";", "[", "number", "-"):
                 raise self.unexpected()
-            elif self.next.kind != "]" and not self.between_rows():
+            elif self.next.kind not in ("]", ";") and not self.between_rows():
                 gaps.append(self.at)
         if not count:
             raise opener.span.error("This list is empty.")
-        items = self.formula[start:]
-        is_literal = all(isinstance(item, Constant) for item in items)
-        self.check_separators(commas, gaps, is_literal)
-        if not is_literal:
-            self.emit(operations.stack, count, opener)
+        has_rows = follows_row or self.next.kind == ";"
+        self.check_separators(commas, gaps, self.is_literal(start), has_rows)
+        self.stack(start, count, opener)
+
+    def is_literal(self, start: int) -> bool:
+        return all(isinstance(item, Constant) for item in self.formula[start:])
+
+    def stack(self, start: int, count: int, opener: Token) -> None:
+        """Join the last `count` values, which begin at `start`. Numbers become one constant."""
+        span = opener.span.to(self.next.span)
+        if not self.is_literal(start):
+            self.formula.append(Operation(operations.stack, count, span))
             return
         try:
-            self.formula[start:] = [Constant(operations.stack(*[item[0] for item in items]))]
+            joined = operations.stack(*[item[0] for item in self.formula[start:]])
         except operations.Misfit as misfit:
-            raise opener.span.to(self.last.span).error(str(misfit)) from None
-
-
-def _unknown(name: str, is_call: bool, variables: Collection[str]) -> str:
-    factors = _as_product(name, {*variables, "π", "e", *(FUNCTIONS if is_call else ())})
-    if len(factors) > 1:
-        return f"{name} is not defined. For a product, write {'*'.join(factors)}{'(…)' * is_call}."
-    if is_call and len(name) > 1:
-        hint = suggestion(name, FUNCTIONS) or f" The functions are {', '.join(sorted(FUNCTIONS))}."
-        return f"{name} is not a known function.{hint}"
-    hint = " For Euler's number, write e^1." if name == "e" else suggestion(name, variables)
-    return f"{name} is not defined.{hint or f' Give it a value, such as {name}=1.'}"
-
-
-def _as_product(name: str, variables: Collection[str]) -> list[str]:
-    """Known names that spell `name` when they are run together, as x and y spell xy."""
-    spelled: dict[int, list[str]] = {0: []}  # by the length of the prefix
-    for start, end in itertools.combinations(range(len(name) + 1), 2):
-        if start in spelled and name[start:end] in variables:
-            spelled[end] = [*spelled[start], name[start:end]]
-    return spelled.get(len(name), [])
+            raise span.error(str(misfit)) from None
+        self.formula[start:] = [Constant(joined)]
