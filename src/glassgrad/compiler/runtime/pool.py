@@ -40,6 +40,8 @@ _UNSTARTED, _AWAKE, _ASLEEP = range(3)
 _CALLER_SLEEPS = 1 << 40
 # About a tenth of a millisecond: longer than the gaps in a program, and too short to notice.
 _SPINS = 5000
+# When another process takes a core, the thread that we wait for may need this very one.
+_SPINS_PER_YIELD = 128
 
 
 class Pool:
@@ -194,11 +196,11 @@ def _run_part(b: Builder, job: Value, buffers: Value, part: Value, workspace: Va
 def _spin_in_vain(b: Builder, target: Target, ready: Callable[[], Value]) -> Value:
     """Wait a short while for `ready()`. True if it never came."""
     before = b.block
-    look, pause, after = (b.fresh(name) for name in ("look", "pause", "waited"))
+    look, pause, again, after = (b.fresh(name) for name in ("look", "pause", "again", "waited"))
     spins, more = Value(I64, b.fresh()), b.fresh()
     b.lines.append(f"br label %{look}")
     b.start(look)
-    b.lines.append(f"{spins.name} = phi i64 [0, %{before}], [{more}, %{pause}]")
+    b.lines.append(f"{spins.name} = phi i64 [0, %{before}], [{more}, %{again}]")
     came = ready()
     stop = b.binary("or", came, b.compare("eq", spins, _SPINS))
     b.lines.append(f"br {stop}, label %{after}, label %{pause}")
@@ -207,6 +209,10 @@ def _spin_in_vain(b: Builder, target: Target, ready: Callable[[], Value]) -> Val
         b.call("llvm.x86.sse2.pause", None)
     elif target.triple.startswith(("aarch64", "arm64")):
         b.call("llvm.aarch64.isb", None, constant(I32, 15))
+    with only_if(b, b.compare("eq", b.binary("urem", b.add(spins, 1), _SPINS_PER_YIELD), 0)):
+        b.call("sched_yield", I32)
+    b.lines.append(f"br label %{again}")
+    b.start(again)
     b.lines += [f"{more} = add {spins}, 1", f"br label %{look}"]
     b.start(after)
     return b.binary("xor", came, True)
