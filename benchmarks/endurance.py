@@ -42,4 +42,6 @@ if __name__ == "__main__":
     run = RUNS[sys.argv[1]]()
     before, start = peak_megabytes(), time.perf_counter()
     run()
-    print(json.dumps({"seconds": time.perf_counter() - start, "memory": peak_megabytes() - before}))
+    seconds = time.perf_counter() - start
+    # Linux only estimates the peak, which can therefore seem to fall.
+    print(json.dumps({"seconds": seconds, "memory": max(0, peak_megabytes() - before)}))

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import threading
 from collections.abc import Iterator
 
 import numpy as np
+
+_SHORT_TRACE = 0.15  # seconds
 
 
 @contextlib.contextmanager
@@ -14,16 +17,16 @@ def set_for_tracing() -> Iterator[None]:
     # glibc keeps up to twice the largest block that it has seen freed, for blocks under 32 MB.
     # Showing it one, untouched, spares this trace and every call the faults of returned memory.
     np.empty(31 * 2**20, np.uint8)
-    # A trace is over too soon to repay huge pages, which can take milliseconds each to find.
-    set_huge_pages = np._core.multiarray._set_madvise_hugepage  # type: ignore[attr-defined]
-    had_huge_pages = set_huge_pages(False)
-    # A long trace makes millions of objects, which would set off many futile collections.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with contextlib.ExitStack() as afterwards:
+        # A long trace makes millions of objects, which would set off many futile collections.
+        if gc.isenabled():
+            gc.disable()
+            afterwards.callback(gc.enable)
+        # A new huge page can take milliseconds to find, which only a long trace repays.
+        set_huge_pages = np._core.multiarray._set_madvise_hugepage  # type: ignore[attr-defined]
+        if set_huge_pages(False):
+            timer = threading.Timer(_SHORT_TRACE, set_huge_pages, [True])
+            afterwards.callback(set_huge_pages, True)
+            afterwards.callback(timer.cancel)
+            timer.start()
         yield
-    finally:
-        if had_huge_pages:
-            set_huge_pages(True)
-        if was_collecting:
-            gc.enable()
