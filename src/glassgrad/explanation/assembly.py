@@ -53,7 +53,8 @@ def assemble(program: Program, run: Run) -> Work:
 def value_at(node: Node) -> Array:
     """A Python number stays one, so that running its step again gives the same dtype."""
     saved_value(node)
-    return node.value
+    is_too_long = type(node.value) is int and node.dtype.kind == "f"  # for NumPy's integers
+    return float(node.value) if is_too_long else node.value
 
 
 def _needed(run: Run, names: Names) -> list[Node]:
@@ -149,7 +150,7 @@ class _Builder:
         if site not in self._sources:
             location = locate(site)
             text = location.text if location else ""
-            self._sources[site] = Source(location.lineno, text) if location and text else None
+            self._sources[site] = Source.of(location.lineno, text) if location and text else None
         return self._sources[site]
 
 

@@ -62,7 +62,11 @@ def descend(program: Program, start: Run, work: Work, rate: float, steps: int) -
             first = first or values
             for at, value in zip(start.varied, values, strict=True):
                 leaves[at] = leaves[at]._replace(value=value)
-            again = run(program, leaves, start.varied, keep=False)
+            try:
+                again = run(program, leaves, start.varied, keep=False)
+            except Exception as error:
+                error.add_note(f"This came after update {len(losses)}. Is lr too large?")
+                raise
             losses.append(float(np.asarray(again.value).item()))
             swept = backward(again.recording, again.seeds, last_use=True)
             gradients = [None if g is None else masks.dense(g) for g in swept]

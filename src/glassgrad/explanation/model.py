@@ -33,6 +33,11 @@ class Source(NamedTuple):
     lineno: int
     text: str
 
+    @classmethod
+    def of(cls, lineno: int, text: str) -> Source:
+        """Each step of a line repeats it, so a very long one is cut short."""
+        return cls(lineno, text if len(text) <= 200 else text[:199] + "…")
+
 
 @dataclass(eq=False, slots=True, repr=False)
 class Variable:

@@ -31,6 +31,7 @@ from glassgrad.tracing import untraced
 _BUDGET = 2_000_000_000
 #: Visiting a node takes about as long as this many.
 _VISIT = 10_000
+_FEWEST_SWEEPS = 3
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -57,35 +58,37 @@ class Comparison(Part):
 
 
 class _Counter:
-    def __init__(self) -> None:
+    """Counts at the nodes that lead to the output, so that dead code is held against neither."""
+
+    def __init__(self, work: Work) -> None:
         self.total = 0
+        self.live = {work.output.node}
+        for node in reversed(work.recording.nodes):
+            if node in self.live:
+                self.live.update(x for at, x in enumerate(node.inputs) if _has_derivative(node, at))
 
     def crossed(self, node: Node, derivatives: Sequence[object]) -> None:
-        self.total += sum(_cost(node, at) for at, d in enumerate(derivatives) if d is not None)
+        if node in self.live:
+            edges = [at for at, given in enumerate(derivatives) if given is not None]
+            self.total += sum(_cost(node, at) for at in edges if _has_derivative(node, at))
 
 
 def compare(work: Work) -> Comparison:
-    recording, output = work.recording, work.output.node
-    total = sum(parameter.size for parameter in work.parameters)
+    recording, total = work.recording, sum(parameter.size for parameter in work.parameters)
     if not total or not work.output.is_reached:
         raise InputError(f"No derivative reaches {work.output.name}, so there is no work to count.")
-    back, forth = _Counter(), _Counter()
+    back, forth = _Counter(work), _Counter(work)
     with untraced():
-        seeds = seeds_for(output, recording)
+        seeds = seeds_for(work.output.node, recording)
         swept = backward(recording, seeds, watch=lambda node, _, sent: back.crossed(node, sent))
         pairs = zip(swept, work.parameters, strict=True)
-        gradient = np.concatenate(
-            [np.ravel(masks.dense(g)) if g else np.zeros(x.size) for g, x in pairs]
-        )
-        affordable = _BUDGET // (
-            back.total + total + _VISIT * (len(recording.nodes) + len(seeds) + len(swept))
-        )
-        chosen = np.unique(
-            np.linspace(0, total - 1, min(total, max(affordable, 3))).round()
-        ).astype(int)
+        parts = [np.ravel(masks.dense(g)) if g else np.zeros(x.size) for g, x in pairs]
+        sizes = sum(math.prod(node.shape) + _VISIT for node in recording.wanted)
+        sweeps = min(total, max(_BUDGET // (back.total + sizes), _FEWEST_SWEEPS))
+        chosen = np.linspace(0, total - 1, sweeps).round().astype(int)
         slopes = np.array(list(_forward_sweeps(work, chosen, forth)))
-    count = forth.total * total // len(chosen)
-    return Comparison(total, count, back.total, len(chosen), _gap(slopes, gradient, chosen), work)
+    difference = _gap(slopes, np.concatenate(parts), chosen)
+    return Comparison(total, forth.total * total // sweeps, back.total, sweeps, difference, work)
 
 
 def _forward_sweeps(work: Work, chosen: np.ndarray, counter: _Counter) -> Iterator[float]:
@@ -110,10 +113,12 @@ def _gap(slopes: np.ndarray, gradient: np.ndarray, chosen: np.ndarray) -> float:
         return float(np.max(np.abs(slopes - gradient[chosen])) / (np.max(np.abs(gradient)) or 1))
 
 
+def _has_derivative(node: Node, at: int) -> bool:
+    return node.op.needs(at, len(node.inputs)) is not None
+
+
 def _cost(node: Node, at: int) -> int:
     op, size, given = node.op, math.prod(node.shape), math.prod(node.inputs[at].shape)
-    if op.needs(at, len(node.inputs)) is None:
-        return 0
     if op is ops.matmul:
         return size * node.inputs[0].shape[-1]
     if isinstance(op, ops.Opaque):

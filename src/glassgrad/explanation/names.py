@@ -88,7 +88,8 @@ class Names:
         used = {unicodedata.normalize("NFKC", name) for name in (*self.keys, *taken)}
         if not output.name:
             title = self._title
-            wishes = [title] if title.isidentifier() and len(title) <= 4 else []
+            is_apt = title.isidentifier() and len(title) <= 4 and not hasattr(np, title)
+            wishes = [title] if is_apt else []
             wishes += ["L", "f"] if "loss" in title.lower() else ["f", "L"]
             choices = itertools.chain(wishes, _numbered("output"))
             output.name = next(name for name in choices if name not in used)

@@ -103,7 +103,9 @@ def nudge(program: Program, start: Run, work: Work, name: str, index: Any, step:
     place = largest(gradient) if index is None else _place(name, variable, index)
     at, step = float(np.asarray(variable.value)[place]), float(step)
     label = name + (subscript(place) if variable.size > 1 else "")
-    if not abs(at + step - at) > 0:
+    if not math.isfinite(at):
+        raise InputError(f"{label} is {at}, so it cannot be nudged.")
+    if at + step == at:
         raise InputError(f"A step of {step:g} does not change {label} = {at:g}. Use a larger step.")
     rows = [replay(_with_entry(variable, place, at + k * step)) for k in range(3)]
 

@@ -45,7 +45,7 @@ class Notes:
 
     def line(self, lineno: int, text: str) -> None:
         """The operations from now on belong to this line."""
-        self.lines.append((len(self.tape.nodes), Source(lineno, text)))
+        self.lines.append((len(self.tape.nodes), Source.of(lineno, text)))
 
     def name(self, name: str, value: Any) -> None:
         self.names.append(Naming(name, value_of(value), value.node if is_traced(value) else None))

@@ -67,6 +67,8 @@ def definition(step: Step) -> Expr:
     args = [_argument(arg, known) for arg in group.args]
     for key, value in group.kwargs.items():
         args.append(Expr("prefixed", (_argument(value, known),), f"{key}=", ()))
+    if step.name == "matmul" and len(args) == 2:
+        return Expr("matmul", args, shape=last.shape)
     return Expr("call", args, step.name, last.shape, step.result.value)
 
 

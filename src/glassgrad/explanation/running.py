@@ -11,14 +11,16 @@ import numpy as np
 
 from glassgrad.autodiff.recording import Recording
 from glassgrad.core import tree
-from glassgrad.core.errors import InputError, complex_error
+from glassgrad.core.errors import InputError, TraceError, complex_error
 from glassgrad.core.node import Node
 from glassgrad.core.primitive import Array, Masked, dtype_of, shape_of
 from glassgrad.explanation.model import suggestion
 from glassgrad.explanation.program import Notes, Program
-from glassgrad.tracing import Segment, Tracer, node_of, operand, untraced, value_of
+from glassgrad.tracing import Segment, Tape, Tracer, node_of, operand, untraced, value_of
 from glassgrad.transforms.boundary import differentiable
 
+MAX_OPERATIONS = 500_000
+MAX_BYTES = 2_000_000_000
 #: Whole numbers may be counts or indices. This many are tried one by one to find out.
 _INTEGERS_TRIED = 8
 
@@ -46,6 +48,31 @@ class Run(NamedTuple):
     @property
     def seeds(self) -> list[tuple[Node, Masked]]:
         return seeds_for(self.output, self.recording)
+
+
+class _TooLargeError(TraceError):
+    pass
+
+
+class _Keeping(Segment):
+    """Keeps every value, up to a limit."""
+
+    def __init__(self, tape: Tape) -> None:
+        super().__init__(tape, keep_values=True)
+        self.bytes = 0
+
+    def note(self, node: Node, values: Sequence[Array], out: Array) -> None:
+        super().note(node, values, out)
+        if type(out) is np.ndarray and out.base is None:
+            self.bytes += out.nbytes
+        if self.bytes > MAX_BYTES or len(self.nodes) > MAX_OPERATIONS:
+            self.tape.refuse(
+                _TooLargeError(
+                    "An explanation keeps every value, and this function is past the limit of "
+                    f"{MAX_OPERATIONS:,} operations or {MAX_BYTES / 1e9:g} GB. Explain a smaller "
+                    "case, or use gg.grad for the gradient alone."
+                )
+            )
 
 
 def seeds_for(output: Node, recording: Recording) -> list[tuple[Node, Masked]]:
@@ -80,8 +107,8 @@ def first_run(program: Program, wrt: Sequence[str] | None) -> Run:
     # In f(4, 6) whole numbers are just numbers, but as a count or an index one cannot vary.
     try:
         return run(program, leaves, floats + integers)
-    except (TypeError, IndexError):
-        if not integers:
+    except (TypeError, IndexError) as error:
+        if not integers or isinstance(error, _TooLargeError):
             raise
     best = run(program, leaves, floats)
     for at in integers[:_INTEGERS_TRIED]:
@@ -116,7 +143,7 @@ def run(program: Program, leaves: list[Leaf], varied: Collection[int], keep: boo
     with untraced(), Recording() as recording, contextlib.ExitStack() as stack:
         tape = recording.tape
         if keep:
-            stack.enter_context(Segment(tape, keep_values=True))
+            stack.enter_context(_Keeping(tape))
         given, inputs = [], []
         for at, leaf in enumerate(leaves):
             value = differentiable(leaf.value) if at in chosen else leaf.value

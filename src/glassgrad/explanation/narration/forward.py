@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from glassgrad import ops
-from glassgrad.explanation.document import Block, Card, Heading, Line, Paragraph, say
+from glassgrad.explanation.document import Block, Card, Heading, Line, Paragraph, Phrase, say
 from glassgrad.explanation.maths import expression as ex
 from glassgrad.explanation.maths.expression import Expr
 from glassgrad.explanation.maths.notation import text
@@ -35,18 +35,7 @@ def forward_pass(work: Work) -> Iterator[Block]:
     if not work.steps:
         return
     yield Heading("Forward pass")
-    results = [step.result for step in work.steps if step.is_shown]
-    invented = [symbol(x) for x in results if not x.is_named and x is not work.output]
-    versioned = next((x for x in results if "#" in x.name), None)
-    yield sentences(
-        ["Each step is one gate. It computes its output and keeps it for the way back."],
-        ["Nested expressions are split up, with ", *listing(invented), " for what had no name."]
-        if invented
-        else [],
-        say("A name that is assigned more than once is numbered, as in {}.", symbol(versioned))
-        if versioned
-        else [],
-    )
+    yield sentences(*_introduction(work))
     for number, stop in enumerate(work.stops, 1):
         label = f"Forward {number}"
         if isinstance(stop, Fold):
@@ -54,7 +43,7 @@ def forward_pass(work: Work) -> Iterator[Block]:
             yield Card(label, title, None, list(_fold(stop)), f"fold:{stop.number}", False)
         else:
             key = f"step:{stop.result.name}"
-            yield Card(label, [statement(stop)], stop.source, list(_step(stop)), key, False)
+            yield Card(label, [statement(stop)], stop.source, list(_step(work, stop)), key, False)
 
 
 def statement(step: Step) -> Expr:
@@ -65,10 +54,29 @@ def is_product(step: Step) -> bool:
     return any(node.op is ops.matmul for node in step.nodes) and len(step.operands) == 2
 
 
-def _step(step: Step) -> Iterator[Block]:
+def _introduction(work: Work) -> Iterator[Phrase]:
+    yield ["Each step is one gate. It computes its output and keeps it for the way back."]
+    results = [step.result for step in work.steps if step.is_shown]
+    if invented := [symbol(x) for x in results if not x.is_named and x is not work.output]:
+        yield [
+            "Nested expressions are split up, with ",
+            *listing(invented),
+            " for what had no name.",
+        ]
+        if not any(step.source for step in work.steps):
+            yield [
+                "The function's source is not available, so only its arguments keep their names."
+            ]
+    if versioned := next((x for x in results if "#" in x.name), None):
+        yield say(
+            "A name that is assigned more than once is numbered, as in {}.", symbol(versioned)
+        )
+
+
+def _step(work: Work, step: Step) -> Iterator[Block]:
     result, formula = symbol(step.result), definition(step)
     filled, spelled = numbers_in(formula), computation(step)
-    is_composite = len(step.nodes) > 1 and not is_entrywise(step) and step.group is not None
+    is_composite = len(step.nodes) > 1 and formula.op == "call" and not is_entrywise(step)
     meaning = spelled if is_composite and spelled and len(text(spelled)) <= _LONGEST else None
     lines = [
         Line(meaning) if meaning else None,
@@ -81,6 +89,8 @@ def _step(step: Step) -> Iterator[Block]:
     is_first = all(np.all(np.isfinite(x.value)) for x in step.operands)
     if is_first and not np.all(np.isfinite(step.result.value)):
         yield paragraph("This step is given finite numbers, and its result is not finite.")
+    if not step.result.uses and step.result is not work.output:
+        yield paragraph("No later step on the way to {} reads this.", symbol(work.output))
 
 
 def _fold(fold: Fold) -> Iterator[Block]:

@@ -58,40 +58,46 @@ def _rows(work: Work) -> Iterator[list[str | Expr]]:
 
 
 def _route(work: Work) -> Iterator[Phrase]:
-    """The longest way back through the user's names, and the parameters that leave it."""
-    results = [step.result for step in work.steps if step.result.is_reached]
-    is_bare = not any(x.is_named and x is not work.output for x in results)
-    #: For each result, the nearest variables behind it that are worth naming.
-    behind: dict[Variable, dict[Variable, None]] = {}
+    """The longest way back through the user's names, and then the ways that leave it."""
+    behind = _behind(work)
     depths: dict[Variable, int] = {}
-    for result in results:
-        assert result.step
-        behind[result] = nearest = {}
-        for at in result.step.varied:
-            operand = result.step.operands[at]
-            is_stop = not operand.step or operand.is_named or (is_bare and operand.is_shown)
-            nearest.update({operand: None} if is_stop else behind.pop(operand, {}))
+    for result, nearest in behind.items():
         depths[result] = 1 + max((depths.get(x, 0) for x in nearest), default=0)
     visited: set[Variable] = set()
+    turnings: list[Variable] = []
 
-    def onward_from(stop: Variable) -> list[str | Expr]:
+    def onward_from(stop: Variable) -> Phrase:
         route = [stop]
         while fresh := [x for x in behind[route[-1]] if x.step and x not in visited]:
             route.append(max(fresh, key=depths.__getitem__))
             visited.add(route[-1])
-        ends = [x for x in behind[route[-1]] if x not in visited or not x.step]
-        if stop is not work.output and len(route) == 1:
-            ends = [x for x in ends if x not in visited]
+        ends = [x for x in behind[route[-1]] if route[1:] or x not in visited]
         visited.update(ends)
-        turnings.extend(route[:-1] if stop is work.output else route[1:-1])
+        turnings.extend([x for x in route[:-1] if x.is_shown])
         return [*_arrows(route), *([" → ", *_arrows(ends, ", ")] if ends else [])]
 
-    turnings: list[Variable] = []
     yield ["The route back is ", *onward_from(work.output), "."]
     others = (onward_from(stop) for stop in turnings if not visited.issuperset(behind[stop]))
     if sides := list(itertools.islice(others, _MOST_SIDE_ROUTES + 1)):
         listed = [part for side in sides[:_MOST_SIDE_ROUTES] for part in ("; ", *side)][1:]
         yield ["Branching off it: ", *listed, "; and more." if sides[_MOST_SIDE_ROUTES:] else "."]
+
+
+def _behind(work: Work) -> dict[Variable, dict[Variable, None]]:
+    """For each stop on a route, the next stops back. Unnamed ones count only if all are."""
+    steps = [step for step in work.steps if step.result.is_reached]
+    is_bare = not any(step.result.is_named and step.result is not work.output for step in steps)
+    behind: dict[Variable, dict[Variable, None]] = {}
+    for step in steps:
+        nearest: dict[Variable, None] = {}
+        for operand in [step.operands[at] for at in step.varied]:
+            is_stop = not operand.step or operand.is_named or (is_bare and operand.is_shown)
+            more = {operand: None} if is_stop else behind.pop(operand, {})
+            # Growing the larger one keeps a long unnamed sum linear.
+            nearest, more = (more, nearest) if len(more) > len(nearest) else (nearest, more)
+            nearest.update(more)
+        behind[step.result] = nearest
+    return behind
 
 
 def _arrows(variables: list[Variable], separator: str = " → ") -> list[str | Expr]:

@@ -154,14 +154,15 @@ def _target(prediction: Variable) -> Variable | None:
     """The y in (prediction - y)², if that is all that the prediction is used for."""
     if not prediction.step or len(prediction.branches) != 1:
         return None
-    ((step, at),) = prediction.branches
-    if len(step.operands) != 2 or step.operands[1 - at].step:
+    ((step, _),) = prediction.branches
+    target = next((x for x in step.operands if x is not prediction), None)
+    if target is None or target.step or target.size not in (1, prediction.size):
         return None
-    if step.operands[1 - at].size not in (1, prediction.size) or step.result.size > prediction.size:
-        return None
-    is_error = step.name == "subtract" and all(_is_penalty(use) for use, _ in step.result.branches)
-    is_error = is_error and bool(step.result.branches)
-    return step.operands[1 - at] if is_error or step.name in _LOSSES else None
+    if step.name in _LOSSES:
+        return target
+    uses = [use for use, _ in step.result.branches]
+    is_error = step.name == "subtract" and step.result.size == prediction.size
+    return target if is_error and uses and all(map(_is_penalty, uses)) else None
 
 
 def _is_penalty(step: Step) -> bool:

@@ -64,7 +64,7 @@ def _first(work: Work, descent: Descent) -> Iterator[Block]:
     before, after = descent.losses[:2]
     yield sentences(
         say("A new forward pass gives {}.", ex.equals(symbol(work.output), _loss(after))),
-        say(_verdict(before, after), _loss(before)),
+        say(_verdict(work, before, after), _loss(before)),
     )
 
 
@@ -85,7 +85,9 @@ def _loss(value: float) -> Expr:
     return ex.digits(numbers.number(value, _LOSS_DIGITS))
 
 
-def _verdict(before: float, after: float) -> str:
+def _verdict(work: Work, before: float, after: float) -> str:
+    if not all(np.all(np.isfinite(np.asarray(x.gradient))) for x in work.parameters):
+        return "It was {} before. The gradient was not finite, so no learning rate will help."
     if after < before:
         return "That is down from {}."
     if after == before or not math.isfinite(before):
@@ -101,7 +103,7 @@ def _repeated(work: Work, descent: Descent) -> Iterator[Block]:
     spaced = {0, 1, 2, 3, *[round(k * last / 8) for k in range(9)]}
     shown = range(last + 1) if last <= 20 else sorted(spaced)
     yield table(["Updates", symbol(work.output)], [[f"{n:,}", _loss(losses[n])] for n in shown])
-    if not losses[-1] <= losses[0] and np.isfinite(losses[0]):
+    if not losses[-1] <= losses[0] and math.isfinite(losses[1]):
         yield paragraph("The descent diverges. A smaller learning rate should mend that.")
     pairs = abridged(list(zip(work.parameters, descent.last, strict=True)))
     rows = [[symbol(pair[0]), value_cell(pair[1])] if pair else ["…", ""] for pair in pairs]

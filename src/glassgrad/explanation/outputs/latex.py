@@ -26,7 +26,7 @@ _PREAMBLE = r"""\documentclass[11pt]{article}
   \usepackage[T1]{fontenc}
   \IfFileExists{lmodern.sty}{\usepackage{lmodern}}{}
 \else
-  \usepackage{fontspec}
+  \usepackage[no-math]{fontspec}
 \fi
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{6pt}
