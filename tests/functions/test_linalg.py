@@ -21,7 +21,11 @@ CASES = [
         a=STACK,
         tolerance=9,
     ),
-    case(lambda a, q: (la.det(a), la.det(np.outer(q[0], q[1])), la.det(q - q)), a=SINGULAR),
+    case(
+        lambda a, q: (la.det(a), la.det(np.outer(q[0], q[1])), la.det(q - q)),
+        a=SINGULAR,
+        guards=True,
+    ),
     case(
         lambda a: (la.det(a), la.slogdet(a), la.inv(a), la.cholesky(a), la.eigvalsh(a)),
         a=normal(0, 0),
@@ -58,6 +62,7 @@ CASES = [
     ),
     lambda t: (la.vector_norm(t, axis=(0, 2), ord=3), la.matrix_norm(t, keepdims=True, ord=2)),
     case(lambda a: (la.cond(a), la.cond(a, "fro"), la.cond(a[0], -2), la.matrix_rank(a)), a=STACK),
+    case(lambda a: (la.cond(a, 1), la.cond(a - a)), a=SINGULAR, order=0),
     fails(lambda m: la.inv(m)),
     fails(lambda u: la.det(u)),
     fails(lambda q, v: la.solve(q, v)),
@@ -96,6 +101,15 @@ def test_repeated_values_whose_vectors_are_unused(gradient):
     assert_allclose(gradient(lambda a: la.eigvalsh(a)[-1])(np.eye(2)), np.eye(2) / 2)
 
 
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_curvature_of_one_value_while_the_others_are_tied(mode):
+    def f(a):
+        return la.eigvalsh(a)[-1] + la.norm(a, 2)
+
+    expected = numerical_jacobian(gg.grad(f), TIED)
+    assert_allclose(gg.jacobian(gg.grad(f), mode=mode)(TIED), expected, atol=1e-9)
+
+
 @EVERY_MODE
 def test_factors_that_have_no_derivative_get_no_finite_one(gradient):
     flat = np.outer([1, 2, 3.0], [0.3, 0.7, 1.1]) + np.outer([1, 0.1, 0], [0, 0, 1])
@@ -115,6 +129,7 @@ def test_zeros_and_masked_matrices(gradient):
     for order in (None, 1, 2, 3, np.inf):
         assert_allclose(gradient(lambda x, p=order: la.norm(x, p))(np.zeros(2)), 0)
     assert_allclose(gradient(lambda x: la.norm(x, 2) + la.norm(x, "nuc"))(np.zeros((2, 3))), 0)
+    assert_allclose(gradient(la.det)(1e-160 * np.eye(2)), 1e-160 * np.eye(2), rtol=1e-12)
     stack = np.array([SINGULAR, 2 * np.eye(2)])
     assert_allclose(gradient(lambda a: la.slogdet(a)[1][1])(stack), [0 * stack[0], stack[1] / 4])
 

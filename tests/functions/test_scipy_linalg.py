@@ -17,6 +17,10 @@ def checking(f, **options):
     return case(f, guards=True, **options)
 
 
+def large(rng):
+    return rng.normal(size=(70, 70)) / 20 + np.eye(70)
+
+
 def bands(rng):
     return rng.uniform(-1, 1, (4, 5)) + np.array([[0], [4], [0], [0]])
 
@@ -98,6 +102,7 @@ CASES = [
         sl.block_diag(t, u, s),
         sl.block_diag(u, [[1], [2]]),
     ),
+    checking(lambda a: (sl.cho_solve((a, True), a[0]), sl.cho_solve((a, False), a)[0]), a=large),
     fails(lambda m, u: sl.solve(m, u)),
     fails(lambda q, holes: sl.solve(q, holes)),
     fails(lambda q, u: sl.solve(-q @ q.T, u, assume_a="pos")),

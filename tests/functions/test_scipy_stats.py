@@ -101,7 +101,7 @@ CASES = [
     lambda i, s, r: (
         stats.poisson(r).logpmf(i),
         stats.nbinom.pmf(i, r, s / 2),
-        stats.binom.cdf(i, 2, s / 2),
+        stats.binom.cdf(k=i, n=2, p=s / 2),
     ),
     case(
         lambda m, u, c: (mvn.logpdf(m.T, u, c), mvn(u, c).pdf(u / 2), mvn.entropy(cov=c)),
@@ -122,6 +122,7 @@ CASES = [
         guards=True,
         float32=False,
     ),
+    lambda p, s, m: (stats.entropy(p), stats.entropy(p, p + s, base=2), stats.zscore(m, 1, 1)),
     fails(lambda v: stats.gamma.logpdf(v)),
     fails(lambda s: stats.norm(s).logpdf(1, 2)),
     fails(lambda v: stats.norm.logpdf(v, sigma=2)),
@@ -131,7 +132,6 @@ CASES = [
     fails(lambda p: stats.dirichlet.logpdf(p / 3, p)),
     refused(lambda u: mvn.logpdf(u, u, np.ones((3, 3)), allow_singular=True)),
     refused(lambda s: stats.norm(s).interval(0.9)),
-    refused(lambda v: stats.zscore(v)),
     refused(lambda v: stats.levy.logpdf(v)),
 ]
 test_eager, test_compiled = checks(CASES)

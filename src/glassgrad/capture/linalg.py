@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,7 +56,7 @@ def square(a: Any) -> Array:
     return a
 
 
-def solved(solver: linalg.Solver, a: Any, b: Any, **params: Any) -> Array:
+def solved(solver: Callable[..., Array], a: Any, b: Any, **params: Any) -> Array:
     """Run a solver on one right-hand side, on columns of them, or on stacks that broadcast."""
     a, b = floats(a, b)
     columns = b[:, None] if b.ndim == 1 else b

@@ -12,6 +12,7 @@ from glassgrad.capture.arguments import plain, real
 from glassgrad.capture.reductions import axes_of, root_with_flat_corner
 from glassgrad.core.dispatch import implements
 from glassgrad.core.primitive import Array
+from glassgrad.ops.linalg import eye, per_matrix
 from glassgrad.ops.structure import kept_shape
 
 
@@ -65,9 +66,13 @@ def matrix_norm(x: Any, *, keepdims: bool = False, ord: Any = "fro") -> Array:
 
 
 @implements(np.linalg.cond)
+@np.errstate(all="ignore")
 def cond(x: Any, p: Any = None) -> Array:
-    p = plain(p)
+    x, p = real(x), plain(p)
     if p in (None, 2, -2):
-        s = np.linalg.svdvals(real(x))
-        return s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
-    return matrix_norm(x, ord=p) * matrix_norm(np.linalg.inv(x), ord=p)
+        s = np.linalg.svdvals(x)
+        ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+        return np.where(s[..., 0] == 0, np.inf, ratio)
+    is_singular = np.linalg.slogdet(ops.stop_gradient(x)).sign == 0
+    inverse = np.linalg.inv(np.where(per_matrix(is_singular), eye(x), x))
+    return np.where(is_singular, np.inf, matrix_norm(x, ord=p) * matrix_norm(inverse, ord=p))

@@ -170,7 +170,7 @@ def _cofactors(a: np.ndarray, *directions: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         det = per_matrix(np.linalg.det(a))
         inverse = flipped(np.linalg.inv(np.where(det == 0, eye(a), a)))
-        result, is_hard = det * inverse, det == 0
+        result, is_hard = det * inverse, np.abs(det) < np.finfo(a.dtype).tiny
         if directions:
             moved = inverse @ flipped(directions[0])
             result = per_matrix(np.trace(moved, 0, -2, -1)) * result - moved @ result

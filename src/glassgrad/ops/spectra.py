@@ -33,6 +33,11 @@ def _used_vectors(arriving: Masked) -> Array | None:
     return None if isinstance(used, np.ndarray) and not used.any() else used
 
 
+def _if_any(used: Array, gradient: Array) -> Array:
+    """A product with zeros would still bring the unused vectors into the next derivative."""
+    return np.where(used.any(axis=-1, keepdims=True), gradient, 0)
+
+
 def _rounding(size: Array, count: int) -> Array:
     return 4 * count * np.finfo(size.dtype).eps * np.abs(stop_gradient(size))
 
@@ -43,25 +48,30 @@ def _resolved(gaps: Array, values: Array) -> Array:
     return gaps * (np.abs(gaps) > _rounding(largest, values.shape[-1]))
 
 
-def _shared_on_ties(g: Array, values: Array) -> Array:
-    """A diagonal matrix of the values' gradients. Equal values share theirs evenly."""
+def _through_values(arriving: Masked, values: Array, left: Array, right: Array) -> Array:
+    """A value's slope is the outer product of its vectors. Equal values share their gradients."""
+    g, mask = masks.dense(arriving)[..., :1, :], arriving[1]
     same = np.abs(values - flipped(values)) <= _rounding(values, values.shape[-1])
-    count = cast_to(same.sum(axis=-1, keepdims=True), g.dtype)
-    return np.where(eye(same), np.where(same, g, 0).sum(axis=-1, keepdims=True) / count, 0)
+    count = cast_to(same.sum(axis=-2, keepdims=True), g.dtype)
+    shared = np.where(same, flipped(g), 0).sum(axis=-2, keepdims=True) / count
+    if mask is not None:  # the vectors of unused values must stay out of the next derivative
+        used = broadcast_to(mask, arriving[0].shape)[..., :1, :]
+        used = used | (same & flipped(used)).any(axis=-2, keepdims=True)
+        left, right = np.where(used, left, 0), np.where(used, right, 0)
+    return left * shared @ flipped(right)
 
 
 def _eigh_backward(arriving: Masked, out: Array, a: Array, by: Any) -> list[Masked]:
-    g, used = masks.dense(arriving), _used_vectors(arriving)
     w, v = out[..., :1, :], out[..., 1:, :]
-    inner = _shared_on_ties(g[..., :1, :], w)
+    gradient, used = _through_values(arriving, w, v, v), _used_vectors(arriving)
     if used is not None:
-        turning = flipped(v) @ g[..., 1:, :] / _resolved(w - flipped(w), w)
-        inner = np.where(used & ~eye(a), turning, inner)
-    return [(v @ inner @ flipped(v), None)]
+        turning = flipped(v) @ masks.dense(arriving)[..., 1:, :] / _resolved(w - flipped(w), w)
+        gradient = gradient + _if_any(used, v @ np.where(used & ~eye(a), turning, 0) @ flipped(v))
+    return [(gradient, None)]
 
 
-def numpys_eigh(a: np.ndarray, UPLO: str) -> np.ndarray:
-    return _packed(*np.linalg.eigh(a, UPLO))  # type: ignore[arg-type]
+def numpys_eigh(a: np.ndarray, UPLO: Any) -> np.ndarray:
+    return _packed(*np.linalg.eigh(a, UPLO))
 
 
 def _eig(a: np.ndarray) -> np.ndarray:
@@ -97,22 +107,21 @@ def _svd_backward(arriving: Masked, out: Array, a: Array) -> list[Masked]:
     g, used = masks.dense(arriving), _used_vectors(arriving)
     rows, columns = a.shape[-2:]
     parts = [np.s_[..., :1, :], np.s_[..., 1 : 1 + rows, :], np.s_[..., 1 + rows :, :]]
-    (s, u, v), (gs, gu, gv) = [out[part] for part in parts], [g[part] for part in parts]
-    inner = _shared_on_ties(gs, s)
+    (s, u, v), (gu, gv) = [out[part] for part in parts], [g[part] for part in parts[1:]]
+    gradient = _through_values(arriving, s, u, v)
     if used is None:
-        return [(u @ inner @ flipped(v), None)]
+        return [(gradient, None)]
     left, right = flipped(u) @ gu, flipped(v) @ gv
     together = (left + right) / (2 * _resolved(s - flipped(s), s))
     apart = (left - right) / (2 * _resolved(s + flipped(s), s))
-    together, apart = [np.where(used & ~eye(inner), x, 0) for x in (together, apart)]
-    inner = inner + together + flipped(together) + apart - flipped(apart)
-    gradient = u @ inner @ flipped(v)
+    together, apart = [np.where(used & ~eye(left), x, 0) for x in (together, apart)]
+    turned = u @ (together + flipped(together) + apart - flipped(apart)) @ flipped(v)
     # The longer vectors can also tilt out of the space that they span.
     if rows > columns:
-        gradient = gradient + np.where(used, (gu - u @ left) / _resolved(s, s), 0) @ flipped(v)
+        turned = turned + np.where(used, (gu - u @ left) / _resolved(s, s), 0) @ flipped(v)
     if rows < columns:
-        gradient = gradient + u @ flipped(np.where(used, (gv - v @ right) / _resolved(s, s), 0))
-    return [(gradient, None)]
+        turned = turned + u @ flipped(np.where(used, (gv - v @ right) / _resolved(s, s), 0))
+    return [(gradient + _if_any(used, turned), None)]
 
 
 def _completion_backward(g: Array, out: Array, basis: Array, rest: Array) -> list[Array | None]:

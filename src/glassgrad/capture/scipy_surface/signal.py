@@ -12,7 +12,12 @@ from glassgrad.core.dispatch import implements
 from glassgrad.core.primitive import Array
 from glassgrad.ops.scipy_routines import signals
 
-_PADDING = {"fill": "constant", "pad": "constant", "wrap": "wrap", "circular": "wrap"}
+_PADDING: dict[str, Any] = {
+    "fill": "constant",
+    "pad": "constant",
+    "wrap": "wrap",
+    "circular": "wrap",
+}
 _PADDING |= {"symm": "symmetric", "symmetric": "symmetric"}
 
 
@@ -45,7 +50,8 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Ar
 
 @implements(signal.fftconvolve, signal.oaconvolve)
 def fftconvolve(in1: Any, in2: Any, mode: str = "full") -> Array:
-    return convolve(*floats(in1, in2), mode, "fft")
+    a, b = floats(in1, in2)
+    return convolve(a, b, mode, "fft")
 
 
 @implements(signal.correlate)

@@ -15,7 +15,7 @@ from glassgrad.capture.arguments import array, floats, plain, real, typed, unsup
 from glassgrad.capture.reductions import axes_of
 from glassgrad.core.dispatch import implements
 from glassgrad.core.primitive import Array
-from glassgrad.ops.special import common, incomplete, student, table
+from glassgrad.ops.special import common, incomplete, student, table, voigt
 from glassgrad.ops.special.polygamma import polygamma as polygamma_of_order
 from glassgrad.tracing import is_active, operand, value_of
 
@@ -73,15 +73,14 @@ _COMPOSITES: dict[str, Callable[..., Array]] = {
     "exp10": lambda x: 10.0**x,
     "huber": _huber,
     "pseudo_huber": _pseudo_huber,
-    "gammasgn": lambda x: _gamma_sign(ops.stop_gradient(x)),
+    "gammasgn": ops.Elementwise(special.gammasgn, None, register=False),
     "chdtr": lambda v, x: incomplete.gammainc(v / 2, x / 2),
     "chdtrc": lambda v, x: incomplete.gammaincc(v / 2, x / 2),
 }
-_gamma_sign = ops.Elementwise(special.gammasgn, None, register=False)
 
 for _name, _function in _COMPOSITES.items():
     _elementwise(getattr(special, _name), _function)
-for _module in (common, table, incomplete, student):
+for _module in (common, table, incomplete, student, voigt):
     for _name, _op in vars(_module).items():
         if isinstance(_op, ops.Elementwise) and isinstance(getattr(special, _name, None), np.ufunc):
             _elementwise(getattr(special, _name), _op, orders=_op.partials.count(None))

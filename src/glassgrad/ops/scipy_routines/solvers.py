@@ -30,14 +30,21 @@ def each_matrix(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray
     return compute
 
 
-def _substitute(a: np.ndarray, b: np.ndarray, lower: bool) -> np.ndarray:
+def _by_scipy(a: np.ndarray, b: np.ndarray, lower: bool) -> np.ndarray:
     # Stacks and many columns go by NumPy's products: SciPy's BLAS has threads that would compete.
     if a.ndim > 2 or not 0 < b.shape[-1] <= 4:
         return linalg.solve_triangular(a, b, lower=lower)
     return scipy.linalg.solve_triangular(a, b, lower=lower, check_finite=False)
 
 
-solve_triangular = linalg.triangular_solver(_substitute)
+_solve_large_triangular = linalg.triangular_solver(_by_scipy)
+
+
+def solve_triangular(a: Array, b: Array, lower: bool) -> Array:
+    """SciPy's routine pays on a large system. Compiled code solves a small one without Python."""
+    solver = _solve_large_triangular if a.shape[-1] > 32 else linalg.solve_triangular
+    return solver(a, b, lower=lower)
+
 
 # LU factors
 

@@ -110,7 +110,7 @@ def _gamma_slope(order: int) -> Special:
     return Special(
         functools.partial(_by_shapes, along),
         lambda x, y: _gamma_slope(order + 1)(x, y),
-        lambda x, y: parts(_gamma_kernel(*variables([x], along), y))[-1] / y,
+        lambda x, y: parts(_gamma_kernel(variables([x], along)[0], y))[-1] / y,
         name="gammainc_by_" + "a" * order,
     )
 
@@ -120,7 +120,8 @@ def beta_slope(*along: int) -> Special:
     """betainc, differentiated in the shapes at these positions."""
 
     def by_x(x: Array, y: Array, z: Array) -> Array:
-        kernel = _beta_kernel(*variables([x, y], along), np.log(z), np.log1p(-z))
+        a, b = variables([x, y], along)
+        kernel = _beta_kernel(a, b, np.log(z), np.log1p(-z))
         return parts(kernel)[-1] / (z * (1 - z))
 
     return Special(

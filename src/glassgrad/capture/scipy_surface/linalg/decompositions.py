@@ -42,7 +42,7 @@ def eigh(
     driver: str | None = None,
 ) -> Any:
     given = stacked_alike(*[square(x, check_finite) for x in (a, b) if x is not None])
-    options = {"lower": bool(lower), "driver": driver}
+    options: dict[str, Any] = {"lower": bool(lower), "driver": driver}
     if b is None and subset_by_index is None:
         w, v = numpys.symmetric_eigenpairs(given[0], lower, _packed_eigh(**options))
         return w if eigvals_only else (w, v)
@@ -80,7 +80,7 @@ def svd(
     overwrite_a: bool = False,
     check_finite: bool = True,
 ) -> Any:
-    found = numpys.svd(*checked(check_finite, a), full_matrices, compute_uv)
+    found = numpys.svd(checked(check_finite, a)[0], full_matrices, compute_uv)
     return tuple(found) if compute_uv else found
 
 
@@ -92,7 +92,7 @@ def svdvals(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Arr
 @implements(sl.qr)
 def qr(a: Any, overwrite_a: bool = False, *, mode: str = "full", check_finite: bool = True) -> Any:
     one_of("qr", "mode", mode, ("full", "economic", "r"))
-    q, r = numpys.qr(*checked(check_finite, a), "reduced" if mode == "economic" else "complete")
+    q, r = numpys.qr(checked(check_finite, a)[0], "reduced" if mode == "economic" else "complete")
     return (r,) if mode == "r" else (q, r)
 
 

@@ -130,7 +130,8 @@ def cho_solve(
     c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True
 ) -> Array:
     factor, lower = c_and_lower
-    return _by_cholesky(*checked(check_finite, square(factor), b), lower=bool(lower))
+    factor, b = checked(check_finite, square(factor), b)
+    return _by_cholesky(factor, b, bool(lower))
 
 
 @implements(sl.lu_factor)

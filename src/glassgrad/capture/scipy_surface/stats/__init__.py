@@ -9,7 +9,7 @@ from typing import Any
 from scipy import stats
 
 from glassgrad.capture.arguments import plain, unsupported
-from glassgrad.capture.scipy_surface.stats import continuous, discrete, multivariate
+from glassgrad.capture.scipy_surface.stats import continuous, descriptive, discrete, multivariate  # noqa: F401
 from glassgrad.capture.scipy_surface.stats.distribution import Distribution
 from glassgrad.core import tree
 from glassgrad.tracing import is_active, untraced
@@ -28,8 +28,8 @@ SUPPORTED = {name: distribution.methods for name, distribution in _DISTRIBUTIONS
 
 def lookup(function: Any) -> Callable[..., Any] | None:
     """Our version of `norm`, of `norm.logpdf`, or of `logpdf` on a frozen `norm(0, 1)`."""
-    if name := _NAMES.get(type(function)):
-        return lambda *args, **kwargs: Frozen(name, args, kwargs)
+    if family := _NAMES.get(type(function)):
+        return lambda *args, **kwargs: Frozen(family, args, kwargs)
     owner, method = getattr(function, "__self__", None), getattr(function, "__name__", "")
     if name := _NAMES.get(type(owner)):
         return functools.partial(_call, name, method) if method in SUPPORTED[name] else None

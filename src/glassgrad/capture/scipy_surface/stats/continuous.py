@@ -53,11 +53,12 @@ def _log_sigmoid(z: Array) -> Array:
 
 def _log_normal_mass(a: Array, b: Array) -> Array:
     """log(Φ(b) - Φ(a)), taken in the left tail, where Φ has all its digits."""
-    low, high = np.where(a > 0, -b, a), np.where(a > 0, -a, b)
-    # An infinite bound stays infinite, so the slopes that it has there must not reach the rest.
-    low, high = [
-        np.where(np.isinf(x), log_ndtr(ops.stop_gradient(x)), log_ndtr(x)) for x in (low, high)
-    ]
+
+    def log_below(x: Array) -> Array:
+        """An infinite bound stays infinite, so the slopes that it has must not reach the rest."""
+        return np.where(np.isinf(x), log_ndtr(ops.stop_gradient(x)), log_ndtr(x))
+
+    low, high = log_below(np.where(a > 0, -b, a)), log_below(np.where(a > 0, -a, b))
     return high + np.log(-np.expm1(low - high))
 
 

@@ -46,6 +46,8 @@ class Univariate:
     """Each formula takes the standardised variable and then the shapes, whose names it gives."""
 
     placement: tuple[tuple[str, float], ...] = (("loc", 0.0), ("scale", 1.0))
+    #: Evaluates a named formula within the support, and gives constants below and above it.
+    _tail: Function
 
     def __init__(
         self,
@@ -73,6 +75,18 @@ class Univariate:
         bound = self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
         return [typed(x, float) for x in bound.args]
+
+    def cdf(self, *args: Any, **kwargs: Any) -> Array:
+        return self._tail("cdf", 0, 1, *args, **kwargs)
+
+    def sf(self, *args: Any, **kwargs: Any) -> Array:
+        return self._tail("sf", 1, 0, *args, **kwargs)
+
+    def logcdf(self, *args: Any, **kwargs: Any) -> Array:
+        return self._tail("logcdf", -np.inf, 0, *args, **kwargs)
+
+    def logsf(self, *args: Any, **kwargs: Any) -> Array:
+        return self._tail("logsf", 0, -np.inf, *args, **kwargs)
 
 
 def either(is_outside: Array, outside: Array, inside: Array, is_valid: Array) -> Array:
@@ -107,23 +121,13 @@ class Continuous(Univariate):
         return np.exp(np.where(log == -np.inf, -np.inf, log))
 
     @np.errstate(all="ignore")
-    def _tail(self, name: str, below: float, above: float, x: Any, args: Any, kwargs: Any) -> Array:
+    def _tail(
+        self, name: str, below: float, above: float, x: Any, *args: Any, **kwargs: Any
+    ) -> Array:
         z, shapes, _, is_valid = self._standardised(x, args, kwargs)
         low, high = self.support(*shapes)
         inside, outside = self.formulas[name](z, *shapes), np.where(z <= low, below, above)
         return either((z <= low) | (z >= high), outside, inside, is_valid)
-
-    def cdf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
-        return self._tail("cdf", 0, 1, x, args, kwargs)
-
-    def sf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
-        return self._tail("sf", 1, 0, x, args, kwargs)
-
-    def logcdf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
-        return self._tail("logcdf", -np.inf, 0, x, args, kwargs)
-
-    def logsf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
-        return self._tail("logsf", 0, -np.inf, x, args, kwargs)
 
     @np.errstate(all="ignore")
     def ppf(self, q: Any, *args: Any, **kwargs: Any) -> Array:
@@ -169,20 +173,10 @@ class Discrete(Univariate):
         return np.exp(self.logpmf(k, *args, **kwargs))
 
     @np.errstate(all="ignore")
-    def _tail(self, name: str, below: float, above: float, k: Any, args: Any, kwargs: Any) -> Array:
+    def _tail(
+        self, name: str, below: float, above: float, k: Any, *args: Any, **kwargs: Any
+    ) -> Array:
         *shapes, loc = self.parameters(args, kwargs)
         k, (low, high) = np.floor(typed(k, float) - loc), self.support(*shapes)
         inside, outside = self.formulas[name](k, *shapes), np.where(k < low, below, above)
         return either((k < low) | (k >= high), outside, inside, self.valid(*shapes) & (k == k))
-
-    def cdf(self, k: Any, *args: Any, **kwargs: Any) -> Array:
-        return self._tail("cdf", 0, 1, k, args, kwargs)
-
-    def sf(self, k: Any, *args: Any, **kwargs: Any) -> Array:
-        return self._tail("sf", 1, 0, k, args, kwargs)
-
-    def logcdf(self, k: Any, *args: Any, **kwargs: Any) -> Array:
-        return self._tail("logcdf", -np.inf, 0, k, args, kwargs)
-
-    def logsf(self, k: Any, *args: Any, **kwargs: Any) -> Array:
-        return self._tail("logsf", 0, -np.inf, k, args, kwargs)
