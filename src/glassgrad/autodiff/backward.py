@@ -111,7 +111,12 @@ class _Sweep:
 
     def through_read(self, node: Node, op: ops.Read, arriving: Masked) -> None:
         """The gradient is added in at the place that was read."""
-        source, place = node.inputs[0], op.place(node, self.fetch)
+        source = node.inputs[0]
+        buffer: Any = self.arrived.get(source)
+        is_simple = op is ops.slice_ and type(buffer) is Buffer and not self.watch
+        if is_simple and buffer.added_in_place(node.params["index"], arriving):
+            return
+        place = op.place(node, self.fetch)
         buffer = self.arrived.pop(source, None)
         if buffer is None:  # an input has no rule left to protect, so it needs no mask
             buffer = Buffer.empty(source, masked=source not in self.inputs)

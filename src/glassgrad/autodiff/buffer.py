@@ -9,7 +9,7 @@ from glassgrad.core.node import Node
 from glassgrad.core.ownership import is_sole_holder
 from glassgrad.core.primitive import Array, Masked, Traced, shape_of
 from glassgrad.ops import masks
-from glassgrad.ops.indexing import Place
+from glassgrad.ops.indexing import Box, Place
 from glassgrad.ops.structure import broadcast_to, zeros
 
 
@@ -67,6 +67,15 @@ class Buffer:
         if self.mask is not None:
             shown = broadcast_to(np.True_ if mask is None else mask, shape_of(value))
             self.mask.write(place, shown, add=mask is not None)
+
+    def added_in_place(self, index: Box, part: Masked) -> bool:
+        """`add` for a box, if it has no mask to keep, nothing to trace and no need to copy."""
+        value, mask = part
+        if mask is not None or self.mask or isinstance(value, Traced):
+            return False
+        if is_ours := is_sole_holder(self.values):
+            self.values.value[index] += value
+        return is_ours
 
     def replace(self, place: Place, part: Masked | None, like: Node) -> None:
         """Overwrite a place, which has the shape of `like`. None erases it."""

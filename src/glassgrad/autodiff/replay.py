@@ -62,7 +62,7 @@ def forget(segment: Segment) -> None:
 
 def saved_value(node: Node) -> Array:
     value = node.value
-    if type(value) is np.ndarray:
+    if type(value) is np.ndarray or type(value) is np.float64:
         return value
     if type(value) is Forgotten:
         value.restore()

@@ -220,6 +220,8 @@ def unbroadcast(derivative: Masked, shape: Shape) -> Masked:
     """An input that was used in many places receives the sum of their gradients."""
     value, mask = derivative
     if mask is None:
+        if not shape and type(value) is np.ndarray:
+            return np.add.reduce(value, None), None
         return _fold(sum if isinstance(value, Traced) else sum.compute, value, shape), None
     total = _fold(sum, masks.dense(derivative), shape)
     if value.size == 0:

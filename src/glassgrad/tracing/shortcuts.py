@@ -40,7 +40,10 @@ def apply_to_one(
         return apply(op, (x,), params, compute)
     if type(out) in PYTHON_NUMBERS or out.dtype not in _FLOATS:
         return Tracer(tape, tape.record(op, (source,), params, (value,), out), out)
-    node = Node(op, (source,), params, out.shape, out.dtype, tape.origin or user_site(3))
+    node = _new(Node)
+    node.shape, node.dtype, node.weak = out.shape, out.dtype, False
+    node.op, node.inputs, node.params = op, (source,), params
+    node.origin, node.value, node.active = tape.origin or user_site(3), None, 0
     if source.active and (needs := op.needs(0, 1)) is not None:
         node.active = source.active
         if needs:
@@ -51,7 +54,10 @@ def apply_to_one(
     tape.nodes.append(node)
     if len(tape.nodes) > tape.limit:
         tape.refuse_length()
-    return Tracer(tape, node, out)
+    result = _new(Tracer)
+    result.tape, result.node, result.value = tape, node, out
+    result.writes = 0
+    return result
 
 
 def for_two(op: Primitive, compute: Binary, otherwise: Binary) -> Binary:
