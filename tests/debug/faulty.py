@@ -432,3 +432,19 @@ def where_on_its_boundary(x):
 @fault("kink", 2.0, says="jumps")
 def sawtooth(x):
     return x - np.floor(x)  # here
+
+
+@fault("kink", np.array([[3.0, 5], [1, 4], [1, 6]]), says=("`median`", "two entries are 1"))
+def median_of_equals(x):
+    return np.sum(np.median(x, axis=0))  # here
+
+
+@fault("kink", np.array([2.0, 1, 2]), says="first of them")
+def tied_argmax(x):
+    best = np.argmax(x)  # here
+    return x[best] + np.sum(x)
+
+
+@fault("kink", np.array([1.0, 2.5]), says="`1 % 1`")
+def wrapped_around(x):
+    return np.sum(x % 1)  # here

@@ -127,6 +127,16 @@ def smooth_at_zero(x):
     return np.sum(gg.nn.softplus(x) + gg.nn.gelu(x) + gg.nn.elu(x)) + np.linalg.norm(x) ** 2
 
 
+@healthy(np.array([1.0, 1, 2, 5, 7]))
+def equals_that_a_sort_treats_alike(x):
+    return np.sum(np.sort(x)[:3]) + np.median(x)
+
+
+@healthy(0.5, np.array([1.0, 2, 2, 2, 3]))
+def median_of_repeated_data(shift, data):
+    return np.median(data + shift) ** 2
+
+
 # Gradients that are rightly zero
 
 

@@ -39,6 +39,11 @@ def test_independent_causes_are_each_reported():
     assert [finding.source for finding in findings] == ["a = np.log(x[0])", "b = np.sqrt(x[1])"]
 
 
+def test_ties_in_pythons_max_and_in_a_sort_of_columns_are_kinks():
+    assert kinds(lambda x: np.sum(np.sort(x, axis=0)[0]), np.array([[1.0, 2], [1, 3]])) == ["kink"]
+    assert "kink" in kinds(lambda x: max(x[0], x[1]), np.array([2.0, 2]))
+
+
 def test_argnums_chooses_what_must_have_a_gradient():
     def f(x, y):
         return x * np.floor(y)
@@ -100,6 +105,17 @@ def test_a_fill_loop_does_not_keep_every_version():
         assert tracemalloc.get_traced_memory()[1] < 30 * 400_000
     finally:
         tracemalloc.stop()
+
+
+def test_values_that_were_not_kept_are_made_again():
+    def f(x):
+        out = 2 * x + 1
+        out[5] = -3.0
+        out[6] = out[5] * x[0]
+        return np.sum(np.log(out - 0.5)[6:])
+
+    (finding,) = gg.diagnose(f, np.ones(20_000, np.float32)).findings
+    assert "`log(-3.5)` at index [6] gives" in finding.message
 
 
 def test_misuse_is_explained():

@@ -1,4 +1,4 @@
-"""No false alarms on the benchmark's workloads, on gg.nn's models, or on NIST's problems."""
+"""No false alarms on the benchmark's workloads, the examples, gg.nn's models or NIST's problems."""
 
 import runpy
 from pathlib import Path
@@ -9,7 +9,13 @@ import pytest
 import glassgrad as gg
 
 ROOT = Path(__file__).parents[2]
-NIST = runpy.run_path(str(ROOT / "examples" / "nist.py"))
+
+
+def example(name):
+    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+
+
+NIST = example("nist")
 
 
 def workloads():
@@ -57,6 +63,43 @@ def test_a_network_has_no_findings(activation, dtype):
 def test_a_gated_recurrent_network_has_no_findings():
     x = np.random.default_rng(0).normal(size=(4, 60, 3))
     assert gg.diagnose(lambda gru: np.sum(gru(x)[:, -1] ** 2), gg.nn.GRU(3, 8)).findings == []
+
+
+@pytest.mark.parametrize("name", ["ode_fit", "heat_inverse", "gaussian_process"])
+def test_a_fitting_example_has_no_findings(name):
+    module = example(name)
+    assert gg.diagnose(module["loss"], module["START"]).findings == []
+    assert gg.check_grad(module["loss"], module["START"]).findings == []
+
+
+def test_the_lessons_have_no_findings():
+    rng, gates, training = np.random.default_rng(0), example("gates"), example("train_delivery")
+    W1, W2 = np.array([[0.5, 0.25], [-1, 0.5], [0.25, 0.25]]), np.array([[2.0], [-1]])
+    x, b1 = np.array([4.0, 2, 6]), np.array([0.5, 0])
+    params = {"W1": rng.normal(0, 0.5, (3, 2)), "b1": np.ones(2), "W2": rng.random(2), "b2": 0.0}
+    for f, args, count in [
+        (example("delivery")["delivery"], (W1, b1, W2, 8.0, x, 20.0), 4),
+        (example("nudging")["cost"], (4.0, 6.0, 3.0), 3),
+        (example("why_backward")["network"], (W1 / 4, np.eye(2), b1 + 1, x, 1.0), 3),
+        (training["loss"], (params, *training["orders"](400, rng)), 1),
+        (gates["chain"], (-2.0, 5.0, -4.0), 3),
+        (gates["branch"], (-2.0, 5.0, -4.0), 3),
+        (gates["larger"], (3.0, -2.0), 1),
+    ]:
+        assert gg.diagnose(f, *args, argnums=range(count)).findings == []
+        assert gg.check_grad(f, *args, argnums=range(count)).findings == []
+
+
+def test_the_digits_example_has_no_findings():
+    """Its blank patches and zero biases put many ReLUs exactly on their corner."""
+    module, nn = example("digits_cnn"), gg.nn
+    table = np.loadtxt(module["DIGITS"], np.float32, delimiter=",", skiprows=1, max_rows=32)
+    images, labels = table[:, :64].reshape(-1, 8, 8, 1) / 16, table[:, 64].astype(int)
+    model = module["Network"](
+        nn.Conv2D(1, module["CHANNELS"], 3, padding=1, dtype=np.float32),
+        nn.MLP([module["FEATURES"], 64, 10], dtype=np.float32),
+    )
+    assert gg.diagnose(module["loss"], model, images, labels, None).findings == []
 
 
 @pytest.mark.parametrize("name", NIST["MODELS"])

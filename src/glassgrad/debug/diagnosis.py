@@ -10,6 +10,7 @@ import numpy as np
 from glassgrad.debug import broadcasts, depth, kinks, nonfinite, units, zeros
 from glassgrad.debug.report import Finding, Report
 from glassgrad.debug.run import Run, check_function
+from glassgrad.debug.ties import find_ties
 from glassgrad.debug.wording import counted, number
 from glassgrad.transforms.boundary import Argnums
 
@@ -34,7 +35,7 @@ def _faults(run: Run) -> list[Finding]:
     """First causes only: each stage is skipped where an earlier one would explain its findings."""
     if not np.isfinite(run.result):
         return nonfinite.bad_values(run)
-    chain, flat, ties = depth.longest_chain(run), units.flat_activations(run), kinks.ties(run)
+    chain, flat, ties = depth.longest_chain(run), units.flat_activations(run), find_ties(run)
     watched = {each.node for group in flat for each in group}
     watched.update(chain.nodes if chain else (), *[tie.watched for tie in ties])
     gradients = run.gradients(watched)
@@ -51,4 +52,6 @@ def _faults(run: Run) -> list[Finding]:
     if not any(each.kind == "vanishing" for each in imbalance):
         findings += zeros.zero_gradients(run, gradients, blamed)
     taken = {finding.location for finding in findings}
-    return findings + [x for x in kinks.kinks(run, ties, gradients) if x.location not in taken]
+    # The loser of a tie in Python's `max` has a zero gradient, but the tie is the reason.
+    ties = [tie for tie in ties if tie.decides_a_branch or tie.node.location not in taken]
+    return findings + kinks.kinks(run, ties, gradients)

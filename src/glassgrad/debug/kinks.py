@@ -7,10 +7,8 @@ a tie counts only if a gradient arrives, and a second sweep shows that its sides
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
-from typing import NamedTuple
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -18,9 +16,9 @@ from glassgrad import ops
 from glassgrad.core.node import Node
 from glassgrad.core.primitive import Masked
 from glassgrad.debug.entries import Entries, draws_on, first
-from glassgrad.debug.layers import by_unit, layer_behind, rectifiers
 from glassgrad.debug.report import Finding
 from glassgrad.debug.run import Run
+from glassgrad.debug.ties import LENGTHS, Tie, find_ties, winners
 from glassgrad.debug.wording import (
     call_at,
     composite_of,
@@ -31,132 +29,17 @@ from glassgrad.debug.wording import (
     title,
 )
 from glassgrad.ops import masks
-from glassgrad.ops.structure import kept_shape, unbroadcast
+from glassgrad.ops.structure import unbroadcast
 
-_COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
-_LENGTHS = ("norm", "vector_norm", "matrix_norm", "std", "nanstd")
 _MOST_SWEEPS = 4
-_SHARED = "The two sides share the gradient evenly."
-_FLAT = "Its slope is taken to be 0."
 _FIX = (
     "If that convention suits you, nothing needs to change. Otherwise start a little away from "
     "this point, or use a smooth form such as `np.sqrt(x**2 + 1e-12)` or `gg.nn.softplus`."
 )
 
 
-class Tie(NamedTuple):
-    node: Node
-    entries: Entries
-    #: The nodes that are equal there. A single one is equal to a constant.
-    sides: tuple[Node, ...]
-    convention: str
-    #: The node whose gradient says whether the tie matters. A step has none: it passes no gradient.
-    outlet: Node | None
-
-    @property
-    def watched(self) -> tuple[Node, ...]:
-        return (self.outlet, *self.sides) if self.outlet else ()
-
-
-def ties(run: Run) -> list[Tie]:
-    found = [*_corners(run), *_tied_extremes(run), *_comparisons(run), *_steps(run)]
-    if not found:
-        return []
-    layers = {x.node: layer for x in rectifiers(run) if (layer := layer_behind(run, x.source))}
-    # With zero biases a few examples land on the corner, and the others settle the gradient.
-    return [
-        tie
-        for tie in found
-        if tie.outlet not in layers or by_unit(tie.entries, layers[tie.outlet]).all(axis=0).any()
-    ]
-
-
-def _varied(run: Run, *names: str) -> Iterator[Node]:
-    wanted = run.recording.wanted
-    return (node for node in run.using(*names) if not wanted.isdisjoint(node.inputs))
-
-
-def _equal_sides(node: Node) -> Entries | None:
-    a, b = node.inputs
-    equal = a.value == b.value
-    return np.asarray(equal) if (equal.any() if node.shape else equal) else None
-
-
-def _corners(run: Run) -> Iterator[Tie]:
-    for node in _varied(run, "maximum", "minimum", "fmax", "fmin"):
-        if (entries := _equal_sides(node)) is not None:
-            yield Tie(node, entries, node.inputs, _SHARED, node)
-    for node in _varied(run, "absolute", "fabs", "hypot"):
-        if not (node.value.all() if node.shape else node.value):
-            for side in node.inputs:
-                yield Tie(node, run.value(node) == 0, (side,), _FLAT, node)
-
-
-def _tied_extremes(run: Run) -> Iterator[Tie]:
-    for node in _varied(run, "max", "min"):
-        is_winner = _winners(run, node)
-        if np.count_nonzero(is_winner) > math.prod(node.shape):
-            entries = (is_winner.sum(node.params["axes"]) > 1).reshape(node.shape)
-            convention = "The tied entries share the gradient evenly."
-            yield Tie(node, entries, node.inputs, convention, node)
-
-
-def _winners(run: Run, node: Node) -> Entries:
-    source = node.inputs[0]
-    return run.value(source) == run.value(node).reshape(
-        kept_shape(source.shape, node.params["axes"])
-    )
-
-
-def _comparisons(run: Run) -> Iterator[Tie]:
-    for node in _varied(run, *_COMPARISONS):
-        group = composite_of(node)
-        # Other composites change formula only where the two formulas agree.
-        if group not in ("", "where", "relu", "leaky_relu", *_LENGTHS):
-            continue
-        if (entries := _equal_sides(node)) is None:
-            continue
-        took = str(run.value(node)[first(entries)])
-        for user in _past_casts(run, node):
-            if group in _LENGTHS:
-                yield from _zero_length(run, node, entries, user)
-            elif group.endswith("relu"):
-                yield Tie(user, entries, node.inputs, "It takes the slope on the left.", user)
-            elif user.op not in (ops.any, ops.all):
-                outlet = user if run.is_varied(user) and user.shape == node.shape else None
-                convention = f"The test gave {took}, and the gradient is that of this branch alone."
-                yield Tie(node, entries, node.inputs, convention, outlet)
-
-
-def _past_casts(run: Run, test: Node) -> Iterator[Node]:
-    for user in run.users[test]:
-        yield from _past_casts(run, user) if user.op in (ops.cast, ops.identity) else [user]
-
-
-def _zero_length(run: Run, test: Node, entries: Entries, chosen: Node) -> Iterator[Tie]:
-    """The squares under the root are level at 0, so what can move is what was squared."""
-    node = test.inputs[0]
-    while node.op.name not in ("square", "absolute") and node.origin is test.origin:
-        node = node.inputs[0]
-    if node.origin is test.origin:
-        root = run.users[chosen][0]
-        yield Tie(root, entries, node.inputs, _FLAT, root)
-
-
-def _steps(run: Run) -> Iterator[Tie]:
-    for node in _varied(run, "floor", "ceil", "trunc", "rint", "sign"):
-        x, name = run.value(node.inputs[0]), node.op.name
-        if name == "sign":
-            entries = x == 0
-        else:
-            entries = np.abs(x - run.value(node)) == (0.5 if name == "rint" else 0)
-            entries = entries & (x != 0) if name == "trunc" else entries
-        if entries.any():
-            yield Tie(node, np.asarray(entries), node.inputs, f"It jumps there. {_FLAT}", None)
-
-
 def all_kinks(run: Run) -> list[Finding]:
-    found = ties(run)
+    found = find_ties(run)
     return kinks(run, found, run.gradients({node for tie in found for node in tie.watched}))
 
 
@@ -181,7 +64,10 @@ def _awaited(tie: Tie, gradients: dict[Node, np.ndarray]) -> Entries:
         return np.zeros_like(tie.entries)
     nearby = [np.max(np.abs(gradients[x]), initial=0) for x in tie.watched if x in gradients]
     noise = 100 * np.finfo(tie.outlet.dtype).eps * max(nearby)
-    return tie.entries & (np.abs(gradients[tie.outlet]) > noise)
+    arriving = gradients[tie.outlet]
+    if tie.axis is not None:  # the order of two equals matters only if they are used differently
+        arriving = np.diff(arriving, axis=tie.axis, append=0)
+    return tie.entries & (np.abs(arriving) > noise)
 
 
 def _can_part(run: Run, alike: list[Tie]) -> bool:
@@ -203,16 +89,18 @@ def _pulls(run: Run, tie: Tie, rng: np.random.Generator) -> _Pull:
     """Seeds for the gradient of one side minus the other."""
     node, side = tie.node, tie.sides[0]
     if isinstance(node.op, ops.Reduction):
-        winners = _winners(run, node) & draws_on(run, node, 0, tie.entries)
-        weights, axes = _weights(winners, rng), node.params["axes"]
-        count, total = winners.sum(axes, keepdims=True), weights.sum(axes, keepdims=True)
-        return [(side, count * weights), (side, -total * winners)]
-    if composite_of(node) in _LENGTHS:
+        tied = winners(run, node) & draws_on(run, node, 0, tie.entries)
+        weights, axes = _weights(tied, rng), node.params["axes"]
+        count, total = tied.sum(axes, keepdims=True), weights.sum(axes, keepdims=True)
+        return [(side, count * weights), (side, -total * tied)]
+    if composite_of(node) in LENGTHS:
         entries, at = tie.entries, node.inputs[0].inputs[0].inputs[0]
         while at is not side:
             entries, at = draws_on(run, at, 0, entries.reshape(at.shape)), at.inputs[0]
         return [(side, _weights(entries, rng))]
     weights = _weights(tie.entries, rng)
+    if tie.axis is not None:
+        return [(side, weights), (side, -np.roll(weights, 1, tie.axis))]
     return [(x, sign * weights) for x, sign in zip(tie.sides, (1, -1), strict=False)]
 
 
@@ -253,22 +141,23 @@ def _joins_smoothly(run: Run, alike: list[Tie]) -> bool:
 
 
 def _finding(run: Run, tie: Tie) -> Finding:
-    node, index = tie.node, first(tie.entries)
+    node, index, place = tie.node, first(tie.entries), position(tie.entries)
     if isinstance(node.op, ops.Reduction):
         one = np.zeros(node.shape, bool)
         one[index] = True
-        tied = np.argwhere(_winners(run, node) & draws_on(run, node, 0, one))
-        places = listed([subscript(place) for place in tied[:100]])
-        what = (
-            f"{title(node)} has a tie: the entries {places} are {number(run.value(node)[index])}."
-        )
-        return Finding("kink", f"{what} {tie.convention}", _FIX, node.location)
-    if composite_of(node) in _LENGTHS or node.op is ops.where:
+        tied = np.argwhere(winners(run, node) & draws_on(run, node, 0, one))
+        value = number(run.value(tie.sides[0])[tuple(tied[0])])
+        places = listed([subscript(each) for each in tied[:3]] + ["others"] * (len(tied) > 3))
+        what, place = f"{title(node)} has a tie: the entries {places} are {value}", ""
+    elif tie.axis is not None:
+        what = f"{title(node)} has a tie: two entries are {number(run.value(node)[index])}"
+        place = place and f" once sorted{place}"
+    elif composite_of(node) in LENGTHS or node.op is ops.where:
         what = f"{title(node)} is exactly on its corner, 0"
     else:
-        edge = "boundary" if node.dtype == bool else "corner" if tie.outlet else "step"
+        edge = (
+            "boundary" if node.dtype == bool else "step" if "jumps" in tie.convention else "corner"
+        )
         what = f"{call_at(run, node, index)} is exactly on its {edge}"
-    place = position(tie.entries)
-    return Finding(
-        "kink", f"{what}{',' * bool(place)}{place}. {tie.convention}", _FIX, node.location
-    )
+    cause = f"{what}{',' * bool(place)}{place}. {tie.convention}"
+    return Finding("kink", cause, _FIX, node.location)

@@ -6,6 +6,7 @@ inputs on towards the result. Each was born where the entries that it came from 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from glassgrad.debug.wording import computation, number, position, repetition, s
 from glassgrad.ops import masks
 
 _MOST_CAUSES = 3
+_YES, _NO = np.array(True), np.array(False)
 
 
 class _Birth(NamedTuple):
@@ -32,7 +34,9 @@ class _Birth(NamedTuple):
 
 
 def _bad(value: Any) -> Entries:
-    return ~np.isfinite(value)
+    if isinstance(value, float):  # a loop over single numbers spends most of its time here
+        return _NO if math.isfinite(value) else _YES
+    return np.asarray(~np.isfinite(value))
 
 
 def _add(blamed: dict[Node, Entries], node: Node, entries: Entries) -> None:
@@ -43,7 +47,7 @@ def bad_values(run: Run) -> list[Finding]:
     outcome = f"the result {number(run.result)}"
     if run.output is None or not run.output.inputs:
         cause = f"No operation on the arguments made {outcome}: it was returned as it is."
-        return [Finding("non-finite-value", cause, "Look at what the function returns.")]
+        return [Finding("non-finite-value", cause, "Look at what it returns.", run.definition)]
     blamed = {run.output: np.ones(run.output.shape, bool)}
     return _value_findings(run, blamed, "non-finite-value", f"It makes {outcome}.")
 
@@ -125,43 +129,60 @@ def _given(
     return user, cause, f"Look at how it was loaded or computed. {fix}"
 
 
+class _Step(NamedTuple):
+    """A step of the sweep: the bad entries of what arrived, and of what each input was sent."""
+
+    arriving: Entries
+    sent: list[Entries | None]
+
+
 def bad_gradients(run: Run, gradients: dict[Node, np.ndarray]) -> list[Finding]:
     steps = _bad_steps(run)
     blamed = {node: bad for node in run.parameters if (bad := _bad(gradients[node])).any()}
     #: The parameter whose gradient each blamed node spoils.
     victims = {node: node for node in blamed}
-    findings: dict[Any, Finding] = {}
+    born: dict[Any, tuple[Node, int, Entries]] = {}
     for node in run.recording.nodes:
+        step = steps.get(node)
         for at, source in enumerate(node.inputs):
             if source not in blamed:
                 continue
-            if moves_entries(node.op):
-                inherited = feeds(run, node, at, blamed[source])
-            elif node in steps and (sent := steps[node][1][at]) is not None:
-                spoilt, arriving = blamed[source] & _bad(sent), steps[node][0]
-                inherited = feeds(run, node, at, spoilt) & _bad(arriving)
-                own = spoilt & ~draws_on(run, node, at, inherited)
-                if own.any() and node.site not in findings and len(findings) < _MOST_CAUSES:
-                    outcome = _outcome(run, victims[source], gradients)
-                    findings[node.site] = _slope_finding(run, node, at, own, arriving, outcome)
+            if step is None or (sent := step.sent[at]) is None:
+                inherited = feeds(run, node, at, blamed[source]) if moves_entries(node.op) else _NO
+            elif sent is step.arriving is _YES:
+                inherited = _YES
             else:
-                continue
-            if inherited.any():
-                _add(blamed, node, inherited)
+                spoilt = blamed[source] & sent
+                inherited = feeds(run, node, at, spoilt) & step.arriving
+                if (own := spoilt & ~draws_on(run, node, at, inherited)).any():
+                    born.setdefault(node.site, (node, at, own))
+            if inherited is _YES or inherited.any():
+                blamed[node] = inherited if inherited is _YES else inherited | blamed.get(node, _NO)
                 victims.setdefault(node, victims[source])
-    unique = {(each.location, each.fix): each for each in reversed(findings.values())}
-    return list(unique.values())[::-1] or [_overflowed_sum(run, victims, gradients)]
+    findings: dict[Any, Finding] = {}
+    for node, at, own in list(born.values())[:_MOST_CAUSES]:
+        outcome = _outcome(run, victims[node.inputs[at]], gradients)
+        finding = _slope_finding(run, node, at, own, outcome)
+        findings.setdefault((finding.location, finding.fix), finding)
+    return list(findings.values()) or [_overflowed_sum(run, victims, gradients)]
 
 
-def _bad_steps(run: Run) -> dict[Node, tuple[np.ndarray, list[np.ndarray | None]]]:
-    """The steps of the sweep that sent something bad: what arrived, and what each input got."""
+def _bad_steps(run: Run) -> dict[Node, _Step]:
     steps = {}
 
+    def bad(gradient: Masked | None) -> Entries | None:
+        if gradient is None:
+            return None
+        entries = _bad(gradient[0]) if gradient[1] is None else _bad(gradient[0]) & gradient[1]
+        return entries if entries is _YES or (entries is not _NO and entries.any()) else None
+
     def watch(node: Node, arriving: Masked, sent: Sequence[Any]) -> None:
-        if not moves_entries(node.op):
-            dense = [None if each is None else np.asarray(masks.dense(each)) for each in sent]
-            if not all(each is None or np.isfinite(each).all() for each in dense):
-                steps[node] = np.asarray(masks.dense(arriving)), dense
+        if moves_entries(node.op):
+            return
+        spoilt = list(map(bad, sent))
+        if any(each is not None for each in spoilt):
+            entries = bad(arriving)
+            steps[node] = _Step(_NO if entries is None else entries, spoilt)
 
     run.sweep(run.seeds, watch)
     return steps
@@ -173,9 +194,7 @@ def _outcome(run: Run, parameter: Node, gradients: dict[Node, np.ndarray]) -> st
     return f"The result is finite, but the gradient of `{entry}` is {gradients[parameter][index]}."
 
 
-def _slope_finding(
-    run: Run, node: Node, at: int, spoilt: Entries, arriving: np.ndarray, outcome: str
-) -> Finding:
+def _slope_finding(run: Run, node: Node, at: int, spoilt: Entries, outcome: str) -> Finding:
     kind, entries = "non-finite-gradient", feeds(run, node, at, spoilt)
     # A bad value that the forward pass went on to lose, as 1 / (1 + inf) does, is still a slope.
     blamed = {node: entries & _bad(run.value(node))}
@@ -194,6 +213,7 @@ def _slope_finding(
         reason, fix = remedies.for_slope(node, at)
         cause = f"The derivative of {title(node)} is not finite{position(spoilt)}. {reason}"
         return Finding(kind, f"{cause} {outcome}", fix, node.location)
+    arriving = run.gradients({node})[node]
     largest = number(np.max(np.abs(arriving), initial=0, where=np.isfinite(arriving)))
     cause = f"A gradient of {largest} arrives at {title(node)}, and overflows {node.dtype} there."
     fix = "Make the chain shorter or its slopes smaller: smaller weights, or a smaller time step."

@@ -55,9 +55,12 @@ def for_value(run: Run, node: Node, index: tuple[int, ...]) -> Remedy:
     divides = name in ("divide", "reciprocal", "remainder", "fmod", "floor_divide") and y == 0
     if divides or (name in ("power", "float_power") and x == 0):
         return _division(node)
-    if node.op.ufunc is not None and getattr(np, name, None) is not node.op.ufunc:
-        return Remedy("That is a pole, or outside its domain.", "Keep its input within range.")
-    return overflow(run, node)
+    if name == "cast" or getattr(np, name, None) is node.op.compute:
+        return overflow(run, node)
+    return Remedy(
+        "That is on a pole, outside its domain, or too large to hold.",
+        "Keep its input within range. " + _STAY_POSITIVE,
+    )
 
 
 def _logarithm(node: Node, x: Any) -> Remedy:

@@ -23,24 +23,35 @@ from glassgrad.transforms.boundary import Argnums, positions_of, trace
 from glassgrad.transforms.gradients import unit_seed
 
 _MOST_DECORATORS = 20  # in lines
+_CHEAP = frozenset({"add", "subtract", "multiply", "divide", "negative", "square", "power"})
+_LARGE = 16_384  # entries
 
 
 class _Keeping(Segment):
-    """Keeps every value, bar the versions of an array that is being filled in.
+    """Keeps the values, bar two kinds that `Run.value` can make again when they are asked for.
 
-    Keeping those would copy the array at each write, and make a fill loop quadratic.
+    To keep each version of an array that is being filled in would make the loop quadratic. To
+    keep every large temporary would cost more in fresh memory than the arithmetic does.
     """
 
     def note(self, node: Node, values: Sequence[Array], out: Array) -> None:
         self.nodes[node] = None
-        kind = type(node.op)
-        if kind is not ops.Write:
+        op = node.op
+        if type(op) is not ops.Write and not (
+            node.shape and op.name in _CHEAP and out.size > _LARGE
+        ):
             node.value = out
-        for at, source in enumerate(node.inputs):
-            if source.value is None and not (
-                at == 0 and kind in (ops.Read, ops.Write) and source in self.nodes
-            ):
-                source.value = values[at]
+        for source in node.inputs:
+            if source.value is None:
+                self._keep_inputs(node, values)
+                break
+
+    def _keep_inputs(self, node: Node, values: Sequence[Array]) -> None:
+        is_indexed = type(node.op) in (ops.Read, ops.Write)
+        for at, (source, value) in enumerate(zip(node.inputs, values, strict=True)):
+            is_read_whole = type(source.op) is ops.Write and (at or not is_indexed)
+            if source.value is None and (is_read_whole or source not in self.nodes):
+                source.value = value
 
 
 class Run:
@@ -92,15 +103,25 @@ class Run:
         return tree.unflatten(structure, leaves) if len(self.names) > count else argument
 
     def value(self, node: Node) -> np.ndarray:
-        unsaved = []
+        waiting = [node]
         while node.value is None:
-            unsaved.append(node)
-            node = node.inputs[0]
-        value = np.array(node.value) if unsaved else np.asarray(node.value)
-        for write in reversed(unsaved):
-            assert isinstance(write.op, ops.Write)
-            write.op.change(value, *map(self.value, write.inputs[1:]), **write.params)
-        return value
+            writes, base = [], waiting[-1]
+            while type(base.op) is ops.Write and base.value is None:
+                writes.append(base)
+                base = base.inputs[0]
+            needed = [base, *[x for w in writes for x in w.inputs[1:]]] if writes else base.inputs
+            if waiting[-1].value is not None:
+                waiting.pop()
+            elif missing := [source for source in needed if source.value is None]:
+                waiting += missing
+            elif writes:
+                array = np.array(base.value)
+                for write in reversed(writes):
+                    write.op.overwrite(array, *[x.value for x in write.inputs[1:]], **write.params)  # type: ignore[attr-defined]
+                waiting.pop().value = array
+            else:
+                waiting.pop().value = base.op(*[x.value for x in needed], **base.params)
+        return np.asarray(node.value)
 
     def sweep(
         self, seeds: Iterable[tuple[Node, Masked]], watch: Watcher | None = None

@@ -75,7 +75,7 @@ def _is_abnormal(is_on: np.ndarray, is_dead: np.ndarray) -> bool:
     dead, lit = int(is_dead.sum()), int(is_on.all(axis=0).sum())
     if len(is_on) < _ENOUGH_ROWS or 2 * dead < len(is_dead):
         return False
-    return dead - lit > 2 * math.sqrt(dead + lit) or (dead >= 4 and not lit)
+    return dead - lit > 3 * math.sqrt(dead + lit) or (dead >= 4 and not lit)
 
 
 def flat_activations(run: Run) -> list[list[Activation]]:

@@ -83,7 +83,9 @@ def call_at(run: Run, node: Node, index: tuple[int, ...]) -> str:
 
 
 def computation(run: Run, node: Node, entries: Entries) -> str:
-    return call_at(run, node, first(entries)) + position(entries)
+    # An opaque routine packs its results together, so an index would mean nothing to the user.
+    place = "" if isinstance(node.op, ops.Opaque) else position(entries)
+    return call_at(run, node, first(entries)) + place
 
 
 def repetition(run: Run, node: Node) -> str:

@@ -125,7 +125,7 @@ def _stops(run: Run, suspects: list[_Suspect]) -> tuple[list[_Stop], list[_Stop]
                 fed = feeds(run, node, at, entries)
                 if not run.is_varied(node) or node.op.needs(at, len(node.inputs)) is None:
                     cut.append(_Stop(node, at, fed, who))
-                elif not fed.any():
+                elif (node.shape or source.shape) and not fed.any():
                     cut += [_Stop(node, at, fed, who)] if isinstance(node.op, ops.Write) else []
                 elif _is_awaited(node, arriving, fed):
                     blocked.append(_Stop(node, at, fed & (arriving[node] != 0), who))
@@ -169,6 +169,8 @@ def _closed_gate(run: Run, stop: _Stop) -> tuple[str, str] | None:
     node, at, entries, _ = stop
     if composite_of(node) in ("norm", "vector_norm", "std"):  # a length of 0 is at its minimum
         return None
+    if composite_of(node) not in ("", "where", "clip", "relu"):
+        return f"{title(node)} is flat for these inputs.", "Start where its result depends on them."
     index = first(entries)
     lost = np.broadcast_to(run.value(node.inputs[at]), node.shape)[index]
     where = f" at index {list(index)}, and likewise elsewhere" if entries.size > 1 else ""
