@@ -11,6 +11,7 @@ A case is a function whose parameter names choose its inputs from `INPUTS`:
     test_eager, test_compiled = checks(CASES)
 """
 
+import functools
 import inspect
 import warnings
 from dataclasses import dataclass
@@ -72,7 +73,7 @@ INPUTS = {
 }
 
 
-@dataclass
+@dataclass(eq=False)
 class Case:
     f: object
     makers: list
@@ -160,13 +161,9 @@ def _with_floats(inputs, floats):
 
 def _loss(results):
     """One number to which every finite entry matters, at first and at second order."""
-    total = 0.0
-    for at, x in enumerate(results):
-        if _is_float(x):
-            weights = np.cos(at + np.arange(np.size(x))).reshape(np.shape(x))
-            x = np.where(np.isfinite(x), x, 0)
-            total = total + np.sum(x * (weights + x / 4))
-    return total
+    x = np.concatenate([[0.0], *[x for x in results if _is_float(x)]], axis=None)
+    x = np.where(np.isfinite(x), x, 0)
+    return np.sum(x * (np.cos(np.arange(x.size)) + x / 4))
 
 
 def results_and_gradients(case, inputs):
@@ -176,6 +173,11 @@ def results_and_gradients(case, inputs):
 
     gradients, results = gg.grad(loss, has_aux=True)([x for x in inputs if _is_float(x)])
     return results, gradients
+
+
+@functools.cache
+def _eager_results_and_gradients(case, seed):
+    return results_and_gradients(case, case.inputs(seed))
 
 
 def _kind(x):
@@ -263,7 +265,7 @@ def check_vmap(case):
 
     actual = gg.vmap(f)(*[np.stack(column) for column in zip(*examples, strict=True)])
     assert case.guards or len(runs) == 1, f"{case}: vmap fell back to a loop"
-    rows = [_flat(results_and_gradients(case, inputs)) for inputs in examples]
+    rows = [_flat(_eager_results_and_gradients(case, seed)) for seed in (0, 1)]
     assert_close(case, "vmap", actual, [np.stack(x) for x in zip(*rows, strict=True)], 1e-10)
 
 
@@ -306,7 +308,7 @@ def check_compiled(batch):
                 assert_close(case, f"compiled value {seed}", results, expected, 1e-10)
                 dtypes = [[np.asarray(x).dtype for x in side] for side in (results, expected)]
                 assert dtypes[0] == dtypes[1], f"{case}: compiled dtypes"
-                eager = results_and_gradients(case, xs)[1]
+                eager = _eager_results_and_gradients(case, seed)[1]
                 assert_close(case, f"compiled gradient {seed}", gradients, eager, 1e-9)
     if not batch[0].guards and traces.call_count + misses.call_count != 1:
         for case in batch if len(batch) > 1 else ():  # to name the culprit

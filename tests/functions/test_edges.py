@@ -42,7 +42,7 @@ WITHOUT_AXIS = [
     *[
         getattr(np, name)
         for name in """
-        ravel copy transpose round fix modf frexp sinc angle imag nan_to_num diff ediff1d trapezoid
+        ravel copy zeros_like round fix modf frexp sinc angle imag nan_to_num diff ediff1d trapezoid
         unwrap diag diagflat trace tril vander cov corrcoef meshgrid polyint histogram
         """.split()  # noqa: SIM905
     ],
@@ -54,6 +54,9 @@ WITHOUT_AXIS = [
     partial(np.polyval, [1, 2, 3]),
     partial(np.einsum, "...,...", 2),
     partial(np.einsum, "i...->..."),
+    partial(np.expand_dims, axis=0),
+    partial(np.moveaxis, source=0, destination=-1),
+    partial(np.array_split, indices_or_sections=2),
     np.maximum.accumulate,
 ]
 OF_TWO = "dot inner vdot outer kron matmul append convolve polyval polyadd isclose searchsorted"
@@ -81,6 +84,12 @@ def assert_agreement(functions):
     assert not any(found), "\n".join(filter(None, found))
 
 
+def assert_takes_a_list(f):
+    for x in (ENTRIES, ENTRIES.reshape(2, 3)):
+        problem = disagreement(lambda x: f(list(x)), x, float)
+        assert not problem, problem
+
+
 def name_of(f):
     return getattr(f, "func", f).__name__
 
@@ -88,11 +97,13 @@ def name_of(f):
 @pytest.mark.parametrize("f", WITH_AXIS, ids=name_of)
 def test_along_each_axis(f):
     assert_agreement([partial(f, axis=axis) for axis in AXES])
+    assert_takes_a_list(f)
 
 
 @pytest.mark.parametrize("f", WITHOUT_AXIS, ids=name_of)
 def test_of_one_array(f):
     assert_agreement([f])
+    assert_takes_a_list(f)
 
 
 @pytest.mark.parametrize("name", OF_TWO.split())

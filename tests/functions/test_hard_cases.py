@@ -59,6 +59,9 @@ GRADIENTS = {
     "mean where": (lambda x: np.mean(np.log(x), where=x > 0), [0, 2], [0, 0.5]),
     "interp": (lambda y: np.interp(1.5, [0, 1, 2], np.log(y)), [0, 1, 2], [0, 0.5, 0.25]),
     "interp beyond": (lambda x: np.interp(np.log(x), [0, 1], [0, 3]).sum(), [0, 2], [0, 1.5]),
+    "convolve": (lambda x: np.convolve(np.sqrt(x), [1, 2])[-2], [0, 1, 4], [0, 1, 0.25]),
+    "gap": (lambda k: np.nansum(np.correlate([NAN, 1, 2, 4], k)), [1, 1], [3, 6]),
+    "i0": (lambda x: np.i0(np.sqrt(x))[1], [0, 4], [0, 1.5906368546373291 / 4]),
     "logaddexp": (np.logaddexp.reduce, [-INF, -INF, 3, 3], [0, 0, 0.5, 0.5]),
     "maximum.at": (largest_by_bin, [0, 2, 2, 4], [0, 0.25, 0.25, 0.25]),
     # Corners and ties
@@ -124,7 +127,7 @@ def test_long_sorts_keep_tied_entries_in_order():
         (lambda w: np.average([1, 2], weights=[w, 1]), 2.0, -1.0, ZeroDivisionError),
         (lambda i: np.bincount([i, 1], [0.5, 2], 3), 0, -1, ValueError),
         (lambda i: np.take([1.0, 2.0], i), 0, 2, IndexError),
-        (lambda c: np.roots([1, 0, c]), -1.0, 1.0, gg.TraceError),
+        (gg.grad(lambda c: np.roots([1, 0, c])[0]), -1.0, 1.0, gg.TraceError),
     ],
 )
 def test_compiled_code_still_checks_its_arguments(f, good, bad, error):

@@ -1,5 +1,5 @@
 import numpy as np
-from functions.harness import case, checks, fails, normal, refused
+from functions.harness import Case, case, check_values, checks, fails, normal, refused
 
 CASES = [
     lambda t, n: np.matmul(t, n.T),
@@ -9,7 +9,7 @@ CASES = [
     fails(lambda s, v: np.matmul(s, v)),
     lambda t, q, s: (np.dot(q, t), np.dot(s, q), q.dot(q[0]), np.dot(2.0, q)),
     lambda t, m: (np.tensordot(t, m), np.tensordot(t, m, (-1, 1)), np.tensordot(m[0], m[1], 0)),
-    lambda t, m: np.tensordot(m, t, ([1, 0], [2, -2])),
+    lambda t, m: (np.tensordot(m, t, ([1, 0], [2, -2])), np.linalg.tensordot(m, m)),
     fails(lambda t, m: np.tensordot(t, m, 1)),
     lambda t, m, s: (np.inner(t, m), np.inner(s, m), np.inner(m[0], m[1])),
     lambda m, n, u: (np.vdot(m, n), np.outer(m, u), np.outer([1, 2], u)),
@@ -46,3 +46,18 @@ CASES = [
 ]
 
 test_eager, test_compiled = checks(CASES)
+
+
+def test_einsum_of_random_subscripts():
+    rng = np.random.default_rng(0)
+    lengths = {"a": 2, "b": 3, "C": 1, "d": 2}
+    for _ in range(100):
+        words = [
+            "".join(rng.choice(list(lengths), rng.integers(4))) for _ in range(rng.integers(1, 5))
+        ]
+        kept = [
+            letter for letter in rng.permutation(sorted(set("".join(words)))) if rng.random() < 0.6
+        ]
+        spec = ",".join(words) + ("->" + "".join(kept) if rng.random() < 0.7 else "")
+        operands = [rng.standard_normal([lengths[letter] for letter in word]) for word in words]
+        check_values(Case(lambda *xs, spec=spec: np.einsum(spec, *xs), []), operands, 1e-10)

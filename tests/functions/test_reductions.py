@@ -15,7 +15,7 @@ CASES = [
     lambda e: (np.sum(e, 0), np.prod(e), np.max(e, 1), np.max(e, 0, initial=1), np.mean(e, 0)),
     lambda z: (np.sum(z), np.max(z), np.mean(z), np.var(z), np.cumsum(z), np.argmax(z)),
     lambda m: (np.any(m > 1, 0), np.all(m), np.count_nonzero(m > 0, 1), np.count_nonzero(m)),
-    lambda mask: (np.logical_or.reduce(mask), np.logical_and.reduce(mask), np.mean(mask)),
+    lambda m: (np.logical_or.reduce(m > 1), np.logical_and.reduce(m < 1), np.mean(m > 0)),
     lambda m: (np.argmax(m), m.argmin(-1, keepdims=True), np.argmax(m, keepdims=True)),
     lambda m, i: (np.cumsum(m), m.cumsum(-2), np.cumprod(m, 1), np.cumprod(i), np.cumsum(m > 0)),
     lambda m, u: (np.cumulative_sum(m, axis=-1, include_initial=True), np.cumulative_prod(u)),

@@ -1,6 +1,7 @@
 """No composite goes unchecked or unlisted."""
 
 import contextlib
+import functools
 import importlib
 import warnings
 from pathlib import Path
@@ -22,6 +23,7 @@ def test_every_composite_has_a_case_that_calls_it_directly(monkeypatch):
     unseen, running = {}, []
 
     def watched(function):
+        @functools.wraps(function)
         def call(*args, **kwargs):
             if not running:
                 unseen.pop(manual.source_of(function), None)

@@ -1,3 +1,5 @@
+import operator
+
 import numpy as np
 from functions.harness import case, checks, fails, refused
 
@@ -71,7 +73,9 @@ CASES = [
     lambda m, q, u: (np.fill_diagonal(m, u[0]), np.fill_diagonal(q, u[:2]), m, q),
     written_flat,
     into_a_buffer,
-    fails(lambda u: np.put(u, 3, 0)),
+    lambda m, s: (np.put(m, [-12, -1], s), np.put(m[1, 1, ...], 0, s), m),
+    fails(lambda m: np.put(m, 12, 0)),
+    fails(lambda m: np.put(m, -13, 0)),
     fails(lambda u: np.putmask(u, [True], 0)),
     fails(lambda u: np.fill_diagonal(u, 0)),
     fails(lambda u: u.fill(u)),
@@ -87,6 +91,9 @@ CASES = [
     ),
     case(lambda v, s: np.piecewise(v, [v < 0, v > 0.5], [np.negative, np.log, s]), guards=True),
     case(lambda s: np.piecewise(s, [s < 0, s >= 0], [0, np.sqrt]), guards=True),
+    # Twins call those two directly. These calls arrive by NumPy's protocol.
+    lambda m: operator.call(np.apply_along_axis, np.cumsum, 0, m),
+    case(lambda v: operator.call(np.piecewise, v, [v > 0], [np.log]), guards=True),
     fails(lambda v: np.piecewise(v, [v < 0], [1, 2, 3])),
     fails(lambda e: np.apply_along_axis(np.sum, 1, e)),
 ]

@@ -68,6 +68,7 @@ CASES = [
     lambda t: (np.vsplit(t, 2), np.hsplit(t, [1]), np.dsplit(t, 2)),
     fails(lambda m, u: np.concatenate([m, u])),
     fails(lambda s: np.concatenate([s, s])),
+    fails(lambda u: np.concatenate([u, u], dtype=int)),
     fails(lambda m, u: np.stack([m, u])),
     fails(lambda u: np.block([[u], u])),
     fails(lambda u: np.insert(u, 5, 1)),

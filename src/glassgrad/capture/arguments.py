@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Collection
 from typing import Any, NoReturn
 
@@ -81,7 +82,7 @@ def on_existing_axis(a: Array, axis: int | None) -> tuple[Array, int]:
 
 def along(axis: int, index: Any) -> tuple[Any, ...]:
     """An index that applies to one axis. A negative axis counts from the end."""
-    if axis < 0:
+    if (axis := operator.index(axis)) < 0:
         return (..., index, *[slice(None)] * (-axis - 1))
     return (*[slice(None)] * axis, index)
 

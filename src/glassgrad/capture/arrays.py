@@ -19,6 +19,7 @@ from glassgrad.tracing import (
     concrete,
     handle,
     is_traced,
+    operand,
     python_number,
     value_of,
 )
@@ -26,9 +27,9 @@ from glassgrad.tracing import (
 
 def _fills_like(function: Any, make: Any) -> None:
     @implements(function, zero_d=True)
-    def like(a: Array, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Array:
+    def like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Array:
         shape = None if shape is None else plain_shape(shape)
-        return handle(make(value_of(a), dtype, order, shape=shape))
+        return handle(make(value_of(operand(a)), dtype, order, shape=shape))
 
 
 _fills_like(np.zeros_like, np.zeros_like)
@@ -41,7 +42,7 @@ def full_like(
     a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
 ) -> Array:
     shape = None if shape is None else plain_shape(shape)
-    filled = handle(np.zeros_like(value_of(a), dtype, order, shape=shape))
+    filled = handle(np.zeros_like(value_of(operand(a)), dtype, order, shape=shape))
     filled[...] = fill_value
     return filled
 

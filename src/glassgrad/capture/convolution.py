@@ -11,19 +11,25 @@ import numpy as np
 from glassgrad import ops
 from glassgrad.capture.arguments import array
 from glassgrad.core.dispatch import implements
-from glassgrad.core.primitive import Array
+from glassgrad.core.primitive import Array, Masked
+from glassgrad.ops import masks
 from glassgrad.tracing import current_tape, promoted
 
 # Up to this length, a kernel is spelled out for `jit` to fuse and for `vmap` to batch.
 _SHORT = 32
 
 
-def _slid_back(g: Array, out: Array, signal: Array, kernel: Array) -> tuple[Array, Array]:
-    return _slide(np.pad(g, len(kernel) - 1), kernel[::-1]), _slide(signal, g)
+def _slid_back(arriving: Masked, out: Array, signal: Array, kernel: Array) -> list[Masked]:
+    g, mask, reach = masks.dense(arriving), arriving[1], len(kernel) - 1
+    if mask is not None:  # an entry that only masked results read may be NaN, and is masked too
+        shown = ops.cast_to(ops.broadcast_to(mask, g.shape), g.dtype)
+        mask = _slide(np.pad(shown, reach), np.ones(len(kernel), g.dtype)) != 0
+        signal = masks.dense((signal, mask))
+    return [(_slide(np.pad(g, reach), kernel[::-1]), mask), (_slide(signal, g), None)]
 
 
 #: The kernel's dot product with each stretch of a signal that is at least as long.
-_slide = ops.Opaque("correlate", np.correlate, _slid_back)
+_slide = ops.Opaque("correlate", np.correlate, _slid_back, masked=True)
 
 
 def _correlated(signal: Array, kernel: Array, mode: str) -> Array:

@@ -58,13 +58,17 @@ def _only(kept: np.ndarray, a: Array) -> Array:
     return ops.where(kept, a, a.dtype.type(0))
 
 
+def _lower(m: Array, k: int) -> np.ndarray:
+    return np.tril(np.ones(m.shape[-2:], bool), operator.index(k))
+
+
 @implements(np.tril)
 def tril(m: Any, k: int = 0) -> Array:
     m = array(m)
-    return _only(np.tri(*m.shape[-2:], k=operator.index(k), dtype=bool), m)
+    return _only(_lower(m, k), m)
 
 
 @implements(np.triu)
 def triu(m: Any, k: int = 0) -> Array:
     m = array(m)
-    return _only(~np.tri(*m.shape[-2:], k=operator.index(k) - 1, dtype=bool), m)
+    return _only(~_lower(m, k - 1), m)

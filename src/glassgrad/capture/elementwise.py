@@ -38,9 +38,9 @@ def clip(
 
 
 @implements(np.round, np.around)
-def round(a: Array, decimals: int = 0) -> Array:
-    decimals = concrete(decimals)
-    if dtype_of(a).kind in "iu":
+def round(a: Any, decimals: int = 0) -> Array:
+    a, decimals = as_array(a), concrete(decimals)
+    if a.dtype.kind in "iu":
         return a if decimals >= 0 else ops.cast_to(round(a * 1.0, decimals), a.dtype)
     scale = 10.0 ** abs(decimals)
     if decimals < 0:
@@ -50,18 +50,20 @@ def round(a: Array, decimals: int = 0) -> Array:
 
 @implements(np.divmod)
 def divmod(x1: Any, x2: Any) -> tuple[Array, Array]:
+    x1, x2 = operand(x1), operand(x2)
     return np.floor_divide(x1, x2), np.remainder(x1, x2)
 
 
 @implements(np.modf)
-def modf(x: Array) -> tuple[Array, Array]:
+def modf(x: Any) -> tuple[Array, Array]:
     x = arguments.typed(x, np.promote_types(dtype_of(as_array(x)), np.float16))
     fraction = np.fmod(np.where(np.isinf(x), np.copysign(0, x), x), 1)
     return fraction, np.trunc(x)
 
 
 @implements(np.frexp)
-def frexp(x: Array) -> tuple[Array, Array]:
+def frexp(x: Any) -> tuple[Array, Array]:
+    x = as_array(x)
     exponent = _exponent(x)
     return np.ldexp(x, -exponent), exponent
 
@@ -108,9 +110,9 @@ def sinc(x: Any) -> Array:
     return np.where(is_small, series, np.sin(far) / far)
 
 
-def _sum_bessel_series(t: Array, n: int) -> Array:
+def _sum_bessel_series(t: Array, n: float) -> Array:
     """The sum over k of t ** k / (k! (k + n)!). Its derivative is the same series for n + 1."""
-    total = term = np.full(np.shape(t), 1 / math.factorial(n))
+    total = term = np.full(np.shape(t), 1 / math.factorial(int(n)))
     for k in itertools.count(1):
         term = term * (t / (k * (k + n)))
         total = total + term
@@ -119,18 +121,15 @@ def _sum_bessel_series(t: Array, n: int) -> Array:
     return total[()]
 
 
-_bessel_series: ops.Opaque = ops.Opaque(
-    "bessel_series",
-    _sum_bessel_series,
-    lambda g, out, t, n: [g * _bessel_series(t, n=n + 1)],
-    stacks=True,
+_bessel_series: ops.Elementwise = ops.Elementwise(
+    _sum_bessel_series, lambda x, y: _bessel_series(x, y + 1), None, name="bessel", register=False
 )
 
 
 @implements(np.i0, zero_d=True)
 def i0(x: Any) -> Array:
     x = arguments.real(x)
-    return ops.cast_to(_bessel_series(np.square(arguments.typed(x, float) / 2), n=0), x.dtype)
+    return ops.cast_to(_bessel_series(np.square(arguments.typed(x, float) / 2), 0.0), x.dtype)
 
 
 @implements(np.angle)
@@ -140,8 +139,8 @@ def angle(z: Any, deg: bool = False) -> Array:
 
 
 @implements(np.real, aliases=True)
-def real(val: Array) -> Array:
-    return val
+def real(val: Any) -> Array:
+    return operand(val)
 
 
 @implements(np.real_if_close, aliases=True)
@@ -155,5 +154,5 @@ def _conjugate(a: Array) -> Array:
 
 
 @implements(np.imag, aliases=True)
-def imag(val: Array) -> Array:
-    return np.imag(value_of(val))
+def imag(val: Any) -> Array:
+    return np.imag(value_of(operand(val)))

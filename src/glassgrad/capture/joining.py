@@ -13,13 +13,15 @@ from glassgrad import ops
 from glassgrad.capture.arguments import along, array, on_existing_axis, plain
 from glassgrad.core.dispatch import implements
 from glassgrad.core.primitive import Array
-from glassgrad.tracing import promoted
+from glassgrad.tracing import as_array, promoted
 
 
 @implements(np.concatenate)
 def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: Any = None) -> Array:
     pieces = promoted(*map(array, arrays))
     if dtype is not None:
+        if not np.can_cast(pieces[0].dtype, dtype, "same_kind"):
+            raise TypeError(f"Cannot cast {pieces[0].dtype} to {np.dtype(dtype)} while joining.")
         pieces = [ops.cast_to(piece, np.dtype(dtype)) for piece in pieces]
     if axis is None:
         pieces, axis = [ops.reshape_to(piece, (piece.size,)) for piece in pieces], 0
@@ -95,7 +97,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
     numbers = np.arange(arr.size + values.size)
     old, new = numbers[: arr.size].reshape(arr.shape), numbers[arr.size :].reshape(values.shape)
     sources = np.insert(old, plain(obj), new, plain(axis))
-    return concatenate([arr, values], None, dtype=arr.dtype)[sources]
+    return concatenate([arr, ops.cast_to(values, arr.dtype)], None)[sources]
 
 
 @implements(np.delete)
@@ -105,7 +107,8 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
 
 
 @implements(np.array_split, aliases=True)
-def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    ary = as_array(ary)
     axis = normalize_axis_index(axis, ary.ndim)
     if np.iterable(indices_or_sections):
         cuts = [0, *map(int, indices_or_sections), None]
@@ -116,7 +119,8 @@ def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Arr
 
 
 @implements(np.split, aliases=True)
-def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    ary = as_array(ary)
     length = ary.shape[normalize_axis_index(axis, ary.ndim)]
     if not np.iterable(indices_or_sections) and length % int(indices_or_sections):
         raise ValueError("array split does not result in an equal division")
@@ -124,24 +128,24 @@ def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
 
 
 @implements(np.vsplit, aliases=True)
-def vsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
-    if ary.ndim < 2:
+def vsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+    if as_array(ary).ndim < 2:
         raise ValueError("vsplit only works on arrays of 2 or more dimensions")
     return split(ary, indices_or_sections, 0)
 
 
 @implements(np.hsplit, aliases=True)
-def hsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
-    return split(ary, indices_or_sections, 1 if ary.ndim > 1 else 0)
+def hsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+    return split(ary, indices_or_sections, 1 if as_array(ary).ndim > 1 else 0)
 
 
 @implements(np.dsplit, aliases=True)
-def dsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
+def dsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
     return split(ary, indices_or_sections, 2)
 
 
 def unstack(x: Array, *, axis: int = 0) -> tuple[Array, ...]:
-    return tuple(np.moveaxis(x, axis, 0))
+    return tuple(np.moveaxis(as_array(x), axis, 0))
 
 
 if hasattr(np, "unstack"):  # since NumPy 2.1

@@ -26,6 +26,7 @@ _STATISTICS: dict[str, Any] = {
 def pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Array:
     if callable(mode):
         unsupported("pad", "a function as its mode", "Join the borders on with np.concatenate.")
+    # NumPy knows which modes there are, and which option each takes.
     np.pad([0], 0, mode, **dict.fromkeys(kwargs, 1))  # type: ignore[call-overload]
     a = arguments.array(array)
     widths = _widths(plain(pad_width), a.ndim)

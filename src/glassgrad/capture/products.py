@@ -44,7 +44,7 @@ def dot(a: Any, b: Any) -> Array:
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     a, b = array(a), array(b)
     axes = plain(axes)
-    summed = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    summed: Any = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     in_a, in_b = normalize_axis_tuple(summed[0], a.ndim), normalize_axis_tuple(summed[1], b.ndim)
     if [a.shape[axis] for axis in in_a] != [b.shape[axis] for axis in in_b]:
         raise ValueError(f"shape-mismatch for sum: {a.shape} and {b.shape} over the axes {axes}")

@@ -30,6 +30,7 @@ def _about_shape(function: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
     return function(tree.map_leaves(value_of, a), *args, **kwargs)
 
 
+_function: Any
 for _function in (np.result_type, np.common_type, np.can_cast, np.iscomplexobj, np.isrealobj):
     implements(_function, aliases=True)(functools.partial(_about_type, _function))
 for _function in (
@@ -46,8 +47,8 @@ def shares_memory(a: Any, b: Any) -> bool:
     if bases[0] is not bases[1] or not isinstance(bases[0], Tracer):
         return False
     numbers = np.arange(bases[0].size).reshape(bases[0].shape)
-    seen = [x.on_memory(numbers) if isinstance(x, View) else numbers for x in (a, b)]
-    return bool(np.isin(*seen).any())
+    first, second = [x.on_memory(numbers) if isinstance(x, View) else numbers for x in (a, b)]
+    return bool(np.isin(first, second).any())
 
 
 @implements(np.isclose)

@@ -89,21 +89,22 @@ _centring(np.fft.ifftshift, -1)
 @implements(np.rot90, aliases=True)
 def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Array:
     m, (k, axes) = as_array(m), plain((k, axes))
-    np.rot90(stand_in(m), k, axes)
+    np.rot90(stand_in(m), k, axes)  # for NumPy's errors
     for _ in range(k % 4):
         m = np.swapaxes(np.flip(m, axes[1]), *axes)
     return m[...]
 
 
 @implements(np.rollaxis, aliases=True)
-def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
-    np.rollaxis(stand_in(a), *plain((axis, start)))
+def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
+    a, (axis, start) = as_array(a), plain((axis, start))
+    np.rollaxis(stand_in(a), axis, start)  # for NumPy's errors
     axis, start = normalize_axis_index(axis, a.ndim), start + a.ndim if start < 0 else start
     return np.moveaxis(a, axis, start - 1 if axis < start else start)
 
 
 @implements(np.meshgrid, aliases=True)
-def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy") -> Any:
     vectors = [as_array(x) for x in xi]
     models = np.meshgrid(*map(stand_in, vectors), copy=False, sparse=True, indexing=indexing)
     grids = [np.reshape(x, model.shape) for x, model in zip(vectors, models, strict=True)]
@@ -116,7 +117,7 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
     x, lengths, axis = as_array(x), plain_shape(window_shape), plain(axis)
     shape = np.lib.stride_tricks.sliding_window_view(stand_in(x), lengths, axis).shape
-    grid = np.indices(shape, sparse=True)
+    grid: Any = np.indices(shape, sparse=True)
     indices = list(grid[: x.ndim])
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)
     for at, within in zip(axes, grid[x.ndim :], strict=True):

@@ -90,7 +90,8 @@ _selecting((np.all,), ops.all, np.logical_and)
 
 def _locating(function: Any, op: Any) -> None:
     @implements(function)
-    def locate(a: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
+    def locate(a: Any, axis: int | None = None, *, keepdims: bool = False) -> Array:
+        a = as_array(a)
         if axis is not None and axes_of(a, axis):
             return op(a, axes=(normalize_axis_index(axis, a.ndim),), keepdims=keepdims)
         position = op(ops.reshape_to(a, (a.size,)), axes=(0,), keepdims=False)
@@ -102,8 +103,8 @@ _locating(np.argmin, ops.argmin)
 
 
 @implements(np.count_nonzero)
-def count_nonzero(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    return sum(a != 0, axis, keepdims=keepdims)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    return sum(as_array(a) != 0, axis, keepdims=keepdims)
 
 
 def root_with_flat_corner(squares: Array) -> Array:

@@ -76,7 +76,8 @@ def _transpose_method(a: Array, *axes: Any) -> Array:
 
 
 @implements(np.swapaxes, aliases=True)
-def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
+def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
+    a = as_array(a)
     axes = list(range(a.ndim))
     first, second = normalize_axis_index(axis1, a.ndim), normalize_axis_index(axis2, a.ndim)
     axes[first], axes[second] = second, first
@@ -89,7 +90,8 @@ def matrix_transpose(x: Array) -> Array:
 
 
 @implements(np.moveaxis, aliases=True)
-def moveaxis(a: Array, source: Any, destination: Any) -> Array:
+def moveaxis(a: Any, source: Any, destination: Any) -> Array:
+    a = as_array(a)
     source, destination = (normalize_axis_tuple(axes, a.ndim) for axes in (source, destination))
     axes = [axis for axis in range(a.ndim) if axis not in source]
     for place, axis in sorted(zip(destination, source, strict=True)):
@@ -98,12 +100,14 @@ def moveaxis(a: Array, source: Any, destination: Any) -> Array:
 
 
 @implements(np.squeeze, aliases=True)
-def squeeze(a: Array, axis: Any = None) -> Array:
+def squeeze(a: Any, axis: Any = None) -> Array:
+    a = as_array(a)
     return view(a, ops.reshape, shape=stand_in(a).squeeze(axis).shape)
 
 
 @implements(np.expand_dims, aliases=True)
-def expand_dims(a: Array, axis: Any) -> Array:
+def expand_dims(a: Any, axis: Any) -> Array:
+    a = as_array(a)
     return view(a, ops.reshape, shape=np.expand_dims(stand_in(a), axis).shape)
 
 
@@ -133,7 +137,8 @@ def broadcast_arrays(*args: Any) -> tuple[Array, ...]:
 
 
 @implements(np.flip, aliases=True)
-def flip(m: Array, axis: Any = None) -> Array:
+def flip(m: Any, axis: Any = None) -> Array:
+    m = as_array(m)
     axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
     return m[tuple([slice(None, None, -1 if at in axes else None) for at in range(m.ndim)])]
 

@@ -46,8 +46,8 @@ def _on_last_axis(op: ops.Opaque, a: Array, axis: int, **params: Any) -> Array:
     return move_axis(op(move_axis(a, axis, a.ndim - 1), **params), a.ndim - 1, axis)
 
 
-def _is_stable(kind: str | None, stable: bool | None) -> bool:
-    np.sort([], kind=kind, stable=stable)  # type: ignore[call-overload]
+def _is_stable(kind: Any, stable: Any) -> bool:
+    np.sort([], kind=kind, stable=stable)  # for NumPy's errors
     return bool(stable) or (kind or "quicksort")[0].lower() in "sm"
 
 
@@ -138,7 +138,7 @@ def unique(
 def _named_unique(function: Any, *wanted: bool) -> None:
     @implements(function)
     def named(x: Any) -> Any:
-        results = unique(x, *wanted, equal_nan=False)  # type: ignore[arg-type]
+        results = unique(x, *wanted, equal_nan=False)
         return type(function(np.zeros(1)))(*results) if any(wanted) else results
 
 

@@ -67,11 +67,12 @@ def var(
 
 @implements(np.std)
 def std(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Array:
-    return root_with_flat_corner(np.var(a, axis, dtype, **options))
+    return root_with_flat_corner(np.var(as_array(a), axis, dtype, **options))
 
 
 @implements(np.ptp)
-def ptp(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    a = as_array(a)
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 
 

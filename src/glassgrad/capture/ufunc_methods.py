@@ -147,6 +147,7 @@ def _at(ufunc: np.ufunc, a: Any, indices: Any, *operands: Any) -> None:
     at(a, ufunc, indices, *operands)
 
 
+_ufunc: np.ufunc
 for _ufunc in (*_ASSOCIATIVE, *_SEQUENTIAL):
     implements((_ufunc, "accumulate"))(functools.partial(_accumulate, _ufunc))
     implements((_ufunc, "reduceat"))(functools.partial(_reduceat, _ufunc))

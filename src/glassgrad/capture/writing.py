@@ -49,10 +49,13 @@ def copyto(dst: Array, src: Any, *, where: Any = True) -> None:
 def _write_flat(a: Array, where: Array, values: Any) -> None:
     """Write at positions counted in C order. The values repeat if they are too few."""
     where, values = np.ravel(where), typed(values, a.dtype)
-    if where.size and values.size:
-        flat = a.flatten()
-        flat[where] = np.resize(values, where.size)
-        a[...] = flat.reshape(a.shape)
+    if not (where.size and values.size):
+        return
+    index: list[Array] = []
+    for length in a.shape[:0:-1]:
+        where, rest = np.divmod(where, length or 1)
+        index.insert(0, rest)
+    (a if a.ndim else a[None])[(where, *index)] = np.resize(values, where.size)
 
 
 @implements(np.put, aliases=True)
@@ -119,16 +122,16 @@ class _Flat:
     def __init__(self, a: Array) -> None:
         self.base = a
 
-    def _entry(self, index: int) -> tuple[Any, ...]:
+    def _entry(self, index: Any) -> tuple[Any, ...]:
         return np.unravel_index(range(len(self))[index], self.base.shape)
 
     def __getitem__(self, index: Any) -> Array:
-        if type(index) is int:
+        if isinstance(index, (int, np.integer)):
             return self.base[self._entry(index)]
         return detached(self.base.flatten()[index])
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        if type(index) is int:
+        if isinstance(index, (int, np.integer)):
             self.base[self._entry(index)] = value
         else:
             _write_flat(self.base, handle(np.arange(len(self)))[index], value)
