@@ -126,6 +126,40 @@ def program_time_warping(p):
     return D[-1, -1] ** 0.5
 
 
+def program_softmax_classifier(p):
+    labels, parameters = [0, 1, 1, 0, 1, 0], {"W" + str(1): p.reshape(2, 2)}
+    scores = X[:, :2].dot(parameters["W1"])
+    scores -= np.max(scores, axis=1, keepdims=True)
+    probabilities = np.exp(scores)
+    probabilities /= probabilities.sum(axis=1)[:, np.newaxis]
+    margins = np.maximum(0, scores - scores[np.arange(6), labels].reshape(-1, 1) + 1)
+    margins[np.arange(6), labels] = 0
+    cost = np.squeeze(-np.log(probabilities[range(6), labels]).sum() / 6 + margins.sum())
+    assert cost.shape == ()
+    return cost
+
+
+def program_value_function_iteration(p):
+    grid, V = np.linspace(0.5, 2, 4), np.zeros(4)
+    for _ in range(2):
+        new = np.empty_like(V)
+        for i, capital in enumerate(grid):
+            consumption, values = p[0] * capital + 1 - grid, np.full(4, -1e10)
+            feasible = consumption > 0
+            values[feasible] = np.log(consumption[feasible]) + 0.9 * V[feasible]
+            new[i] = values.max()
+        V[:] = new
+    return V.sum()
+
+
+def program_bad_values_cleaned_up(p):
+    with np.errstate(all="ignore"):
+        logs, ratios = np.log(p - 0.6), p / np.arange(4)
+    logs[np.isnan(logs)] = 0
+    ratios[~np.isfinite(ratios)] = 0
+    return logs @ ratios + np.divide(p, T[:4], out=np.zeros(4), where=T[:4] != 0).sum()
+
+
 def program_arrays_that_grow(p):
     squares, rows = np.array([]), np.empty((0, 4))
     for v in p:
@@ -194,7 +228,9 @@ def program_parts_of_new_arrays(p):
     nodes, weights = np.polynomial.legendre.leggauss(3)
     row[0], values[0] = p[:2]
     nodes *= p[2]
-    return row @ row + np.sum(vectors**2 * values) + weights @ np.cos(nodes)
+    first, second = np.split(T * 2, 2)
+    first += p[3]
+    return first @ second + row @ row + np.sum(vectors**2 * values) + weights @ np.cos(nodes)
 
 
 def program_polynomial_classes(p):

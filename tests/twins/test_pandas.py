@@ -1,6 +1,7 @@
 """Programs on pandas objects, which align by label, skip NaN and divide variances by n - 1."""
 
 import math
+from collections import OrderedDict
 
 import numpy as np
 import pandas as pd
@@ -155,6 +156,11 @@ def test_a_series_is_an_argument_and_a_result():
     jacobian = gg.jit(gg.jacobian(residuals))
     for data in (df, df.assign(t=df.a)):
         np.testing.assert_allclose(jacobian(np.ones(1), data)[:, 0], -data.t)
+
+
+def test_other_results_keep_their_types():
+    result = gg.jit(lambda k: OrderedDict(r=k * df.y, k=k))(2.0)
+    assert type(result) is OrderedDict and list(result["r"]) == list(2 * df.y)
 
 
 def test_compiled_code_follows_an_edited_table():

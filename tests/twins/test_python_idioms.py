@@ -63,6 +63,18 @@ def program_formatting(x):
     return x @ x
 
 
+def program_rounding_through_text(x):
+    return x[1] * float(f"{x[2]:.1f}")
+
+
+def program_key_made_by_percent(x):
+    return x[0] * {"k2": 2.0, "k3": 3.0}["k%d" % np.argmax(x)]  # noqa: UP031
+
+
+def program_key_made_by_str(x):
+    return x[0] * {"k2": 2.0, "k3": 3.0}["k" + str(np.argmax(x))]
+
+
 def program_questions_about_types(x):
     assert isinstance(x, np.ndarray) and type(x) is np.ndarray and not np.isscalar(x)
     assert isinstance(x[0], float) and isinstance(x[0], numbers.Real) and np.isscalar(x[0])

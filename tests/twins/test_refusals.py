@@ -138,6 +138,12 @@ def traced_sparse_matrix(x):
     return (x * scipy.sparse.eye(2)).sum()  # here
 
 
+def sparse_matrix_assembled(x):
+    matrix = scipy.sparse.lil_array((2, 2))
+    matrix[0, 0] = x  # here
+    return matrix.sum()
+
+
 def array_with_units(x):
     return np.sum(x * np.ones(2).view(Metres))  # here
 
@@ -178,6 +184,7 @@ ADVICE = {
     structured_array: "dict of arrays",
     shape_set_in_place: "a.reshape",
     traced_sparse_matrix: "k * (A @ x)",
+    sparse_matrix_assembled: "dense matrix",
     array_with_units: "np.asarray",
     masked_array: "m.filled",
     rolling_window: "np.convolve",

@@ -11,7 +11,7 @@ from glassgrad.core.ownership import read_only
 from glassgrad.core.primitive import Array
 from glassgrad.tracing import advice
 from glassgrad.tracing.tape import current_tape
-from glassgrad.tracing.tracer import Tracer, apply, is_active, node_of, value_of
+from glassgrad.tracing.tracer import Tracer, apply, is_active, is_traced, node_of, value_of
 
 
 def concrete(x: Any, target: str = "a plain value") -> Any:
@@ -26,11 +26,21 @@ def concrete(x: Any, target: str = "a plain value") -> Any:
     node = node_of(x, tape)
     if is_active(x):
         if advice.is_making_text():
-            return read_only(x.value)
+            return read_only(shown(x))
         problem = f"A value being differentiated was turned into {target}, losing its gradient."
         tape.refuse(advice.conversion_error(problem))
     tape.guard(node, x.value)
     return read_only(x.value)
+
+
+def shown(x: Tracer) -> Any:
+    """The value, to make text from. A whole number may become a key, as in `params[f"W{n}"]`."""
+    if is_traced(x) and x.tape.replays and not x.ndim:
+        if x.dtype.kind == "f":
+            x.tape.shown.append((x.node, x.value))
+        else:
+            x.tape.guard(x.node, x.value)
+    return x.value
 
 
 def bounded(ufunc: np.ufunc, args: tuple[Any, Any], result: Tracer) -> Any:

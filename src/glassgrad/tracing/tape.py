@@ -71,6 +71,8 @@ class Tape:
         self.captured: list[tuple[Node, np.ndarray]] = []
         #: While compiling, each Formula's node with the node that computes it.
         self.expansions: dict[Node, Node] = {}
+        #: Floats that were made into text. They need guards only if a number is read from text.
+        self.shown: list[tuple[Node, Array]] = []
         self.refusal: TraceError | None = None
 
     def __enter__(self) -> Tape:

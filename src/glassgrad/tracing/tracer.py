@@ -147,13 +147,13 @@ class Tracer(Traced):
         return ops.identity(self)
 
     def __repr__(self) -> str:
-        return repr(self.value)
+        return repr(conversions.shown(self))
 
     def __str__(self) -> str:
-        return str(self.value)
+        return str(conversions.shown(self))
 
     def __format__(self, spec: str) -> str:
-        return format(self.value, spec)
+        return format(conversions.shown(self), spec)
 
 
 # Properties rather than `__getattr__`, whose mere presence slows every attribute of a class.

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.capture.twins import constructors
+from glassgrad.capture.twins import constructors, sparse
 from glassgrad.capture.twins.authors import (
     NO_USER_CODE,
     class_member,
@@ -189,6 +189,8 @@ def set_item(owner: Any, index: Any, value: Any) -> None:
     elif isinstance(owner, (list, dict, deque)):
         owner[index] = value
         note_store(owner, None, value)
+    elif sparse.is_sparse(owner) and any_tracer(value, is_active):
+        sparse.refuse_entries()
     elif is_table(getattr(owner, "obj", owner)) and any_tracer(value, is_traced):  # or `df.loc`
         tables().store(owner, _index_for(owner, index), value)
     else:

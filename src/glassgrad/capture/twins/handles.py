@@ -8,6 +8,8 @@ Only an array that nothing else refers to becomes a handle, so no other code can
 
 from __future__ import annotations
 
+import copy
+import operator
 import sys
 from collections import deque
 from collections.abc import Callable
@@ -18,6 +20,7 @@ import numpy as np
 from glassgrad.core.dispatch import WRAPPERS
 from glassgrad.core.errors import TraceError
 from glassgrad.tracing import Tracer, handle, is_traced, open_tape, operand
+from glassgrad.tracing.conversions import shown
 from glassgrad.tracing.views import View
 
 TRACERS = frozenset({Tracer, View})
@@ -87,7 +90,7 @@ def any_tracer(x: Any, test: Callable[[Any], bool] | None = None, depth: int = 0
 def replace_tracers(x: Any, change: Callable[[Any], Any], depth: int = 0) -> Any:
     """x with `change` applied to each tracer, and to each pandas object that wraps some.
 
-    Containers that hold none keep their identity.
+    Containers keep their type, and their identity too if nothing in them changes.
     """
     if type(x) in TRACERS:
         return change(x)
@@ -95,10 +98,16 @@ def replace_tracers(x: Any, change: Callable[[Any], Any], depth: int = 0) -> Any
         return x
     if type(x) in WRAPPERS:
         return change(x)
-    if isinstance(x, dict):
-        return {key: replace_tracers(item, change, depth + 1) for key, item in x.items()}
-    items = [replace_tracers(item, change, depth + 1) for item in x]
-    return getattr(x, "_make", tuple)(items) if isinstance(x, tuple) else items
+    old = list(x.values() if isinstance(x, dict) else x)
+    new = [replace_tracers(item, change, depth + 1) for item in old]
+    if all(map(operator.is_, old, new)):
+        return x
+    if isinstance(x, tuple):
+        return getattr(x, "_make", tuple)(new)
+    changed = copy.copy(x)
+    for key, item in zip(x if isinstance(x, dict) else range(len(x)), new, strict=True):
+        changed[key] = item
+    return changed
 
 
 def plain(x: Any) -> Any:
@@ -128,7 +137,7 @@ def is_left_over(x: Any) -> bool:
 def _shown(x: Any) -> Any:
     if type(x) in WRAPPERS:
         return WRAPPERS[type(x)].shown(x)
-    return x.value.copy() if is_traced(x) and isinstance(x.value, np.ndarray) else x.value
+    return x.value.copy() if is_traced(x) and x.ndim else shown(x)
 
 
 def refuse(error: TraceError) -> NoReturn:

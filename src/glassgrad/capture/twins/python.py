@@ -20,7 +20,7 @@ from glassgrad.capture.twins.implicit import each
 from glassgrad.capture.twins.operators import OPERATORS
 from glassgrad.capture.twins.stores import note_store
 from glassgrad.core.primitive import Traced
-from glassgrad.tracing import apply, handle, is_traced, value_of
+from glassgrad.tracing import apply, current_tape, handle, is_traced, value_of
 
 Call = Callable[..., Any]
 
@@ -44,6 +44,9 @@ REPLACEMENTS[setattr] = set_attribute
 
 @replaces(float)
 def as_float(x: Any = 0.0, /) -> Any:
+    if type(x) is str and (tape := current_tape()):  # as in `float(f"{t:.2f}")`
+        while tape.shown:
+            tape.guard(*tape.shown.pop())
     if type(x) not in TRACERS:
         own = None if type(x) in (float, int, str) else users_method(type(x), "__float__")
         return float(x) if own is None else as_float(own(x))

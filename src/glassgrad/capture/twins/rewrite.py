@@ -167,7 +167,7 @@ class _Rewriter(ast.NodeTransformer):
             # A call in a chain of methods is on the line of its method's name.
             node.lineno = function.end_lineno or node.lineno
             node.col_offset = max((function.end_col_offset or 0) - len(function.attr), 0)
-        if not is_numpy(function):
+        if not is_numpy(function) or getattr(function, "attr", "").endswith("split"):  # many views
             node.args = list(map(kept, node.args))
             for keyword in node.keywords:
                 keyword.value = kept(keyword.value)

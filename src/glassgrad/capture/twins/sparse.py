@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from glassgrad import ops
+from glassgrad.capture.twins.handles import refuse
 from glassgrad.core.errors import trace_error
 from glassgrad.core.primitive import Array
 from glassgrad.tracing import Tracer, as_array, handle, operand
@@ -19,15 +20,21 @@ def is_sparse(x: Any) -> bool:
     return module is not None and bool(module.issparse(x))
 
 
+def refuse_entries() -> NoReturn:
+    refuse(
+        trace_error(
+            "A sparse matrix cannot hold traced values: it can only multiply them, as in `A @ x`.",
+            "Scale the product, as in `k * (A @ x)`, or use a dense matrix.",
+        )
+    )
+
+
 def operate(name: str, a: Any, b: Any) -> Array:
     """An operator between a sparse matrix and a traced array, in either order."""
     matrix, x = (b, a) if isinstance(a, Tracer) else (a, b)
     is_matrix_class = sys.modules["scipy.sparse"].isspmatrix(matrix)  # whose `*` means `@`
     if x.ndim == 0 or not (name == "matmul" or (name == "mul" and is_matrix_class)):
-        raise trace_error(
-            "A sparse matrix cannot hold traced values: it can only multiply them, as in `A @ x`.",
-            "Scale the product, as in `k * (A @ x)`, or use the dense matrix `A.toarray()`.",
-        )
+        refuse_entries()
     return in_group("sparse matmul", _product, (a, b), {})
 
 
