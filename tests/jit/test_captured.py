@@ -10,6 +10,7 @@ import importlib
 import itertools
 import logging
 import operator
+import os
 import sys
 import threading
 import types
@@ -313,6 +314,16 @@ def a_module_by_name():
     m = module_with("import sys\nk = 2.0\ndef f(x): return sys.modules[__name__].k * x")
     sys.modules[m.__name__] = m
     return m.f, [assign(m, "k", 3.0)]
+
+
+@case
+def an_environment_variable():
+    os.environ["GLASSGRAD_TEST_FACTOR"] = "2"
+    edits = [
+        put(os.environ, "GLASSGRAD_TEST_FACTOR", "3"),
+        lambda: os.environ.pop("GLASSGRAD_TEST_FACTOR"),
+    ]
+    return lambda x: x * int(os.environ.get("GLASSGRAD_TEST_FACTOR", 1)), edits
 
 
 @case

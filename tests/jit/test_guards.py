@@ -1,3 +1,4 @@
+import itertools
 import random
 import types
 
@@ -7,6 +8,7 @@ import scipy.stats
 
 import glassgrad as gg
 from glassgrad.transforms.jitting import policy, recording
+from glassgrad.transforms.jitting.checks import Check
 
 X = np.array([1.0, 2.0, 3.0])
 
@@ -87,6 +89,26 @@ def test_a_sweep_of_long_fits_compiles_each_promptly(python_runs, clock):
     for settings["rate"] in range(12):
         assert [compiled(2.0) for _ in range(60)] == [2 * settings["rate"]] * 60
     assert python_runs == ["trace", *(["eager"] * 30 + ["trace"]) * 11]
+
+
+def test_a_function_is_not_compiled_if_its_checks_would_take_longer(python_runs, monkeypatch):
+    rows, now = [[1.0] for _ in range(2000)], itertools.count()
+    monkeypatch.setattr(policy, "time", types.SimpleNamespace(perf_counter=lambda: next(now)))
+    monkeypatch.setattr(Check, "holds", lambda _: next(now) > 0)  # each takes a tick
+    compiled = gg.jit(lambda x: x * len(rows))
+    with pytest.warns(RuntimeWarning, match="checking the data") as caught:
+        assert [compiled(1.0) for _ in range(20)] == [2000] * 20
+    assert python_runs == ["trace"] + ["eager"] * 19
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_many_checks_only_put_compiling_off(python_runs, always_recompile):
+    rows = [[1.0] for _ in range(2000)]
+    compiled = gg.jit(lambda x: x * len(rows))
+    assert [compiled(1.0) for _ in range(3)] == [2000] * 3
+    assert python_runs == ["trace", "trace"]
+    rows[0].append(rows.pop())
+    assert compiled(1.0) == 1999
 
 
 def test_variants_are_capped(always_recompile, python_runs):

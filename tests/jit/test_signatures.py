@@ -206,6 +206,15 @@ def test_an_inner_jit_may_be_called_on_its_own_too(never_recompile, python_runs)
     assert python_runs == ["trace", "trace"]
 
 
+@gg.jit
+def decorated(x):
+    return 2 * x
+
+
+def test_a_decorated_function_can_be_pickled():
+    assert pickle.loads(pickle.dumps(decorated))(2.0) == 4
+
+
 def test_threads_share_one_function():
     compiled = gg.jit(gg.grad(lambda x: np.sum(x**2) if x[0] > 0 else np.sum(x)))
 

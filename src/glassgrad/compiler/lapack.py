@@ -41,7 +41,7 @@ def routine(terms: Terms, node: Node, inputs: list[Term]) -> Term | None:
 def _call(terms: Terms, ufunc: np.ufunc, inputs: Sequence[Term], shapes: Sequence[Shape]) -> Term:
     """`shapes` are those of the inputs and then of the result."""
     *stack, size, _ = shapes[0]
-    items = [shape[len(stack) :] for shape in (*shapes[:-1], *shapes[-1:] * ufunc.nout)]
+    items = [shape[len(stack) :] for shape in (*shapes[:-1], *[shapes[-1]] * ufunc.nout)]
     dimensions = (math.prod(stack), size, *[item[-1] for item in items[1 : ufunc.nin]])
     steps = [math.prod(item) for item in items]
     steps += [stride for item in items if len(item) == 2 for stride in contiguous(item)]

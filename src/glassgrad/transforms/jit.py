@@ -53,6 +53,8 @@ def jit(f: Callable[P, R]) -> Callable[P, R]:
                 return result
         return state.slow_path(Call.of(args, kwargs), tried)
 
+    # Pickle finds a function by this name, so one under `@gg.jit` can go to other processes.
+    compiled.__qualname__ = getattr(f, "__qualname__", compiled.__name__)
     return compiled
 
 

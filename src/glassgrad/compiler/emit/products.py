@@ -15,7 +15,7 @@ from glassgrad.compiler.nests import Nest
 def product_of(nest: Nest) -> Product:
     _, dtype, _, (a, b, k) = nest.instructions[0]
     batch, m, n = (1, *nest.shape)[-3:]
-    a_strides, b_strides = (x.strides if len(x.strides) == 3 else (0, *x.strides) for x in (a, b))
+    a_strides, b_strides = (((0,) + x.strides)[-3:] for x in (a, b))  # noqa: RUF005
     return Product(batch, m, n, k, dtype, a_strides, b_strides)
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from types import BuiltinMethodType, MethodType
 from typing import Any, NamedTuple
 
@@ -29,9 +29,13 @@ class Check(NamedTuple):
     operands: tuple[Any, ...]
     array: np.ndarray | None = None  # set if the check compares this array's contents
 
+    def as_function(self) -> Callable[[], Any]:
+        """It may raise one of `FAILURES`."""
+        return functools.partial(_test(self.template, len(self.operands)), *self.operands)
+
     def holds(self) -> bool:
         try:
-            return bool(_test(self.template, len(self.operands))(*self.operands))
+            return bool(self.as_function()())
         except FAILURES:
             return False
 
@@ -57,7 +61,7 @@ class Identity:
         return isinstance(other, Identity) and other.value is self.value
 
 
-def value_key(value: Any, containers: bool = False) -> Hashable:
+def value_key(value: Any, containers: bool = False) -> Any:
     """Equal for values that no code can tell apart, so not for 1 and 1.0, or 0.0 and -0.0.
 
     With `containers`, lists, dicts and sets count by what they hold now.
@@ -125,7 +129,7 @@ def unchanged_contents(label: str, array: np.ndarray) -> Check:
     part = array
     if array.nbytes > LARGEST_ARRAY_COMPARED:
         each_axis = round(_SAMPLES ** (1 / max(1, sum(n > 1 for n in array.shape))))
-        part = array[(*(slice(None, None, max(1, n // each_axis)) for n in array.shape), ...)]
+        part = array[tuple([slice(None, None, max(1, n // each_axis)) for n in array.shape])]
     elif type(array) is np.ndarray and array.flags.forc and not array.dtype.hasobject:
         # A bytearray compares with any buffer by `memcmp`, without a copy.
         live = array.ravel("K").view(np.uint8).data

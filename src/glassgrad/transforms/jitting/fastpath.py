@@ -18,6 +18,7 @@ No text of the user's enters the source, except attribute names that are identif
 from __future__ import annotations
 
 import copy
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -136,8 +137,8 @@ class Writer:
         writer._namespace, writer._lines = dict(self._namespace), list(self._lines)
         for check in checks[:_MOST_CHECKS_INLINE]:
             writer._demand(check.template.format(*map(writer.constant, check.operands)))
-        if rest := checks[_MOST_CHECKS_INLINE:]:
-            writer._demand(f"all(map({writer.constant(Check.holds)}, {writer.constant(rest)}))")
+        if rest := [check.as_function() for check in checks[_MOST_CHECKS_INLINE:]]:
+            writer._demand(f"all(map({writer.constant(operator.call)}, {writer.constant(rest)}))")
         source = [
             "def call(args, kwargs):",
             "    global hits",
@@ -146,7 +147,7 @@ class Writer:
             "    except FAILURES: return MISS",
             *(f"    {line}" for line in self._ending),
         ]
-        namespace = writer._namespace | {"hits": 0}
+        namespace: dict[str, Any] = {**writer._namespace, "hits": 0}
         exec(compile("\n".join(source), f"{__file__} (generated)", "exec"), namespace)
         # Left in its own globals, the function would hold its machine code until a collection.
         return namespace.pop("call")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import functools
 import keyword
+import os
 import sys
 import threading
 import types
@@ -50,6 +51,8 @@ def wrapped_values(value: Any) -> tuple[Any, ...]:
         return (None if isinstance(value.__self__, types.ModuleType) else value.__self__,)
     if isinstance(value, functools._lru_cache_wrapper):
         return (value.__wrapped__,)
+    if value is os.environ:
+        return (vars(value)["_data"],)  # Reading it as a mapping would decode every entry.
     if isinstance(value, weakref.ref):
         return (value(),)
     if isinstance(value, contextvars.ContextVar):

@@ -2,7 +2,8 @@
 
 A new signature compiles at once. After that, compiling on every miss could be hundreds of times
 slower than never compiling. So misses run eagerly until they have cost a few compilations, and
-for longer still if the last variant never earned back its cost.
+for longer still if the last variant never earned back its cost. Nor is a function compiled if
+checking what it captures would take longer than running it.
 """
 
 from __future__ import annotations
@@ -27,6 +28,8 @@ PATIENCE = 3.0
 
 # A function that fills a cache or a buffer on its first call is steady by its second or third.
 _TRACES_TO_SETTLE = 3
+# With more checks than this, eager calls are timed before anything is compiled.
+_MANY_CHECKS, _CALLS_TO_JUDGE = 1000, 10
 # A variant that no longer applies is worth keeping only if it keeps little else alive.
 _MOST_STALE_BYTES = 32 * 2**20
 
@@ -40,12 +43,15 @@ class Variants:
         self._unsteady_traces = 0
         self._compile_seconds = 0.0
         self._eager_seconds, self._eager_calls = 0.0, 0
+        self._check_seconds = 0.0  # of one call, if it has many checks
         self._wasted = 0  # compilations in a row that did not pay
 
     def miss(self, call: Call) -> Any:
         """The result of a call that no variant could serve."""
         is_new = not self.variants and self._unsteady_traces < _TRACES_TO_SETTLE
-        is_due = self._eager_seconds >= PATIENCE * 2**self._wasted * self._compile_seconds
+        is_new &= not self._check_seconds
+        lost = self._eager_seconds - self._eager_calls * self._check_seconds
+        is_due = lost >= PATIENCE * 2**self._wasted * self._compile_seconds
         if is_new or is_due or any(variant.is_stopped_by_edits() for variant in self.variants):
             with heap.set_for_tracing():
                 return self._trace(call, may_compile=is_new or is_due)
@@ -53,13 +59,22 @@ class Variants:
         result = eagerly(self._f, call)
         self._eager_seconds += time.perf_counter() - start
         self._eager_calls += 1
+        if self._eager_calls == _CALLS_TO_JUDGE and lost < 0:
+            self._warn("checking the data that it captures would take longer", stacklevel=5)
         return result
 
     def _trace(self, call: Call, may_compile: bool) -> Any:
         start = time.perf_counter()
         recording = record(self._f, call)
+        traced = time.perf_counter()
         changed = next((check for check in recording.checks if not check.holds()), None)
         variant = None
+        if len(recording.checks) > _MANY_CHECKS and not self._check_seconds:
+            self._check_seconds, self._compile_seconds = (
+                time.perf_counter() - traced,
+                traced - start,
+            )
+            may_compile = False
         if changed is None:
             variant = next((old for old in self.variants if old.adopt(recording)), None)
         if variant is None and may_compile:
@@ -89,12 +104,12 @@ class Variants:
             if self._wasted == 2 and (failing := last.failing()):
                 self._warn(f"`{failing[0].label}` keeps changing")
 
-    def _warn(self, cause: str) -> None:
+    def _warn(self, cause: str, stacklevel: int = 7) -> None:
         name = getattr(self._f, "__name__", "f")
         message = (
             f"gg.jit({name}) runs uncompiled, because {cause}. Pass it as an argument instead."
         )
-        warnings.warn(message, RuntimeWarning, stacklevel=7)
+        warnings.warn(message, RuntimeWarning, stacklevel=stacklevel)
 
     def _worth_keeping(self) -> list[Variant]:
         kept = [v for v in self.variants if v.captured_bytes < _MOST_STALE_BYTES or not v.failing()]

@@ -60,7 +60,7 @@ def _structure_key(structure: Structure) -> Hashable:
     return structure.type, structure.keys, children, structure.default_factory
 
 
-def _leaf_key(leaf: Any) -> Hashable:
+def _leaf_key(leaf: Any) -> Any:
     """Strides count, since they decide whether `reshape` gives a view or a copy."""
     if not isinstance(leaf, np.ndarray):
         return type(leaf)
