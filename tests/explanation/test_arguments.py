@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from explanation.worked import circuit
+from explanation.worked import assert_says, circuit
 
 import glassgrad as gg
 from glassgrad.explanation import running
@@ -54,10 +54,7 @@ def test_results_are_the_callers_own():
     assert x.tolist() == [1, 2]
     assert e.gradients["x"].dtype == np.float32
     x[:] = e.values["x"][:] = e.gradients["x"][:] = 77
-    assert (
-        "77" not in str(e).replace(f"line {e._work.steps[0].source.lineno}", "").split("x * x")[0]
-    )
-    assert "∂f/∂x[1] = 4" in str(e)
+    assert_says(e, "x input [1, 2]", "∂f/∂x[1] = 4")
 
 
 def test_a_missing_name_gets_a_suggestion():

@@ -45,6 +45,11 @@ def test_random_formulas():
     assert checked > 300
 
 
+def test_shares_of_a_total_sum_to_one():
+    v = ex.name("v", VALUES["v"])
+    assert algebra.tidy(ex.summed(v / ex.summed(v, (0,), ()), (0,), ())) == ex.ONE
+
+
 @pytest.mark.parametrize(
     ("name", "written"),
     [
@@ -57,7 +62,7 @@ def test_random_formulas():
     ],
 )
 def test_names_in_latex(name, written):
-    assert latex.formula(ex.name(name)) == written
+    assert latex.Latex().write(ex.name(name)) == written
 
 
 def test_numbers():

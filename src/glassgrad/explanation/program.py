@@ -102,8 +102,8 @@ def _argument_names(f: Callable[..., Any], args: Sequence[Any]) -> list[str]:
 
 
 def _surroundings(f: Callable[..., Any]) -> dict[str, Any]:
-    f = inspect.unwrap(f)
-    if not (inspect.isfunction(f) or inspect.ismethod(f)):
+    f = inspect.unwrap(f.__func__ if inspect.ismethod(f) else f)
+    if not inspect.isfunction(f):
         return {}
     visible = {**f.__globals__, **inspect.getclosurevars(f).nonlocals}
     kinds = (np.ndarray, np.float64, float)

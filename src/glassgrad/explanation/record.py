@@ -25,7 +25,7 @@ def listed(value: Array) -> Any:
 def of_work(work: Work, descent: Descent | None) -> dict[str, Any]:
     # A loop's folded passes are left out, as they are from the text.
     named = [(name, x) for name, x in work.named.items() if "#" not in name or x.is_mentioned]
-    record = {
+    record: dict[str, Any] = {
         "output": work.output.name,
         "values": {name: listed(x.value) for name, x in named},
         "gradients": {name: listed(x.gradient) for name, x in named if x.gradient is not None},

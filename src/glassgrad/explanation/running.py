@@ -155,7 +155,7 @@ def run(program: Program, leaves: list[Leaf], varied: Collection[int], keep: boo
                 continue
             tracer = recording.input(own) if at in chosen else Tracer(tape, tape.input(own), own)
             given.append(tracer)
-            inputs.append((tracer.node, value))
+            inputs.append((node_of(tracer, tape), value))
         notes, remaining = Notes(tape, keep), iter(given)
         arguments = {
             name: tree.unflatten(tree.flatten(argument)[1], remaining)

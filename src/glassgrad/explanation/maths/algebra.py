@@ -135,8 +135,8 @@ class _Tidier:
 
     def power(self, base: Expr, exponent: Number) -> Term:
         term = self.term(base)
-        is_whole = exponent == int(exponent) and abs(exponent) <= 16
-        if is_whole and 1e-12 < abs(term.coefficient) < 1e12:
+        is_whole = exponent == int(exponent) and _size(exponent) <= 16
+        if is_whole and 1e-12 < _size(term.coefficient) < 1e12:
             return term.to_the(exponent)
         return Term(Fraction(1), {_product(term): exponent})
 
@@ -172,7 +172,9 @@ class _Tidier:
             parts = [expr.with_args([filling(x, original.shape)]) for x in inner.args]
             if not self.terms(Expr(inner.op, parts)):
                 return Term(Fraction(0), {})
-        return Term(term.coefficient, {**outside, expr.with_args([inner]): 1})
+        return Term(term.coefficient, outside).times(
+            Term(Fraction(1), {expr.with_args([inner]): 1})
+        )
 
     def function(self, expr: Expr) -> Term:
         args = [self.whole(x) for x in expr.args]
@@ -218,7 +220,7 @@ def _factored(terms: list[Term]) -> Expr:
     """The sum, with what all its terms share taken outside."""
     if len(terms) < 2:
         return _sum(terms)
-    sizes = {abs(term.coefficient) for term in terms}
+    sizes = {_size(term.coefficient) for term in terms}
     shared = {
         base: power
         for base, power in terms[0].powers.items()
@@ -230,8 +232,12 @@ def _factored(terms: list[Term]) -> Expr:
     return _product(common.times(Term(Fraction(1), {inside: 1})))
 
 
+def _size(number: Number) -> Number:
+    return -number if number < 0 else number
+
+
 def _exact(number: float) -> Number:
-    return Fraction(int(number)) if number == int(number) and abs(number) < 1e9 else float(number)
+    return Fraction(int(number)) if number == int(number) and _size(number) < 1e9 else float(number)
 
 
 def _written(number: Number) -> Expr:
@@ -247,13 +253,13 @@ def _as_written(size: Number) -> Number:
 
 
 def _product(term: Term) -> Expr:
-    size = _as_written(abs(term.coefficient))
+    size = _as_written(_size(term.coefficient))
     top, bottom = (size.numerator, size.denominator) if isinstance(size, Fraction) else (size, 1)
     above = [] if top == 1 else [literal(top if top < 1e15 else float(top))]
     below = [] if bottom == 1 else [literal(bottom if bottom < 1e15 else float(bottom))]
     for base, power in term.powers.items():
         (above if power > 0 else below).append(
-            base if abs(power) == 1 else base ** _written(abs(power))
+            base if _size(power) == 1 else base ** _written(_size(power))
         )
     above = above or [ONE]
     if term.coefficient < 0:
@@ -269,6 +275,6 @@ def _sum(terms: list[Term]) -> Expr:
         terms = terms[::-1]
     total = _product(terms[0])
     for term in terms[1:]:
-        size = _product(Term(abs(term.coefficient), term.powers))
+        size = _product(Term(_size(term.coefficient), term.powers))
         total = total - size if term.coefficient < 0 else total + size
     return total

@@ -91,6 +91,3 @@ class Latex(Notation):
     def matrix(self, rows: Sequence[Sequence[str]]) -> str:
         body = self.row_break.join(" & ".join(row) for row in rows)
         return rf"\begin{{bmatrix}}{body}\end{{bmatrix}}"
-
-
-formula = Latex().write

@@ -76,7 +76,7 @@ class _Teller:
             if not steps:
                 continue
             if isinstance(stop, Fold):
-                title = [numbers.count(len(steps), "more step")]
+                title: Phrase = [numbers.count(len(steps), "more step")]
                 yield self.card(title, list(self.fold(stop)), f"fold:{stop.number}")
             else:
                 key = f"step:{stop.result.name}"
@@ -123,7 +123,7 @@ class _Teller:
         if formula and is_exact and (filled := numbers_in(formula)):
             lines.append(Line(filled))
         if not is_shut_out and (plain := _with_local_evaluated(step, at, rule, arriving, is_exact)):
-            lines.append(Line(plain, "" if lines[1:] else f"from the rule for {step.name}"))
+            lines.append(Line(plain, "" if lines[1:] else "the local derivative in numbers"))
         if step.result is self.work.output and lines[1:]:  # the first line would only repeat `left`
             lines[:2] = [Line(lines[1].formula, lines[1].note or _FORM)]
         yield equation(left, [*lines, result_line(sent)])
