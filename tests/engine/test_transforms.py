@@ -212,6 +212,17 @@ class TestVmap:
             gg.vmap(lambda x: x[x > 0])(self.X)
 
 
+def test_out_by_position_and_options_at_their_defaults():
+    def f(x):
+        out = np.zeros(2)
+        np.dot(np.eye(2), x * x, out)
+        return np.sum(np.concatenate([out, x], casting="same_kind"), None, None, None, True)
+
+    assert_allclose(gg.grad(f)(np.array([1.0, 2.0])), [3, 5])
+    with pytest.raises(gg.TraceError, match="casting"):
+        gg.grad(lambda x: np.concatenate([x, x], casting="no").sum())(np.ones(2))
+
+
 class TestCheckpoint:
     @staticmethod
     def deep(wrap):

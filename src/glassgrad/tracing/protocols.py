@@ -55,7 +55,8 @@ def _call_elementwise(
         _refuse_arguments(ufunc.__name__, f"the argument {next(iter(others))!r}")
     if dtype is not None:
         args = [ops.cast_to(operands.operand(arg), np.dtype(dtype)) for arg in args]
-    result = ufunc(*args)
+    with np.errstate(all=None if where is True else "ignore"):  # NumPy skips the other entries
+        result = ufunc(*args)
     if where is not True:
         # Without `out`, NumPy leaves the other entries undefined.
         rest = result.dtype.type(0) if out is None else out
@@ -85,9 +86,12 @@ def _call(
     try:
         result = in_group(name, found.function, args, kwargs)
     except TypeError:
-        if reason := _failed_to_bind(found.function, args, kwargs):
+        if not (reason := _failed_to_bind(found.function, args, kwargs)):
+            raise
+        fewer, named = _by_keyword(original, args, kwargs)
+        if len(fewer) == len(args) and named.keys() == kwargs.keys():
             _refuse_arguments(name, f"these arguments ({reason})")
-        raise
+        return _call(found, original, name, fewer, named)
     if found.aliases:
         return result
     if isinstance(result, (tuple, list)):
@@ -123,10 +127,31 @@ def _failed_to_bind(function: Callable[..., Any], args: Any, kwargs: Any) -> str
     return None
 
 
+def _by_keyword(
+    original: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[Sequence[Any], dict[str, Any]]:
+    """The same call with its options named, and without those that just repeat NumPy's default."""
+    try:
+        parameters = inspect.signature(original).parameters
+    except ValueError:
+        return args, kwargs
+    args, kwargs, in_order = list(args), dict(kwargs), list(parameters.values())
+    while 0 < len(args) <= len(in_order):
+        last = in_order[len(args) - 1]
+        if last.kind is not last.POSITIONAL_OR_KEYWORD or last.default is last.empty:
+            break
+        kwargs[last.name] = args.pop()
+    for key in kwargs.keys() & parameters.keys():
+        value, default = kwargs[key], parameters[key].default
+        if value is default or (type(value) is type(default) is str and value == default):
+            del kwargs[key]
+    return args, kwargs
+
+
 def _refuse_arguments(name: str, what: str) -> NoReturn:
     raise trace_error(
         f"{name} does not support {what} on traced values.",
-        "Leave that out and get its effect in a separate step, or pass `out` by keyword.",
+        "Leave that out, and get its effect in a separate step.",
     ) from None
 
 
