@@ -83,6 +83,14 @@ def test_columns_are_matched_by_name_however_the_file_was_saved(predict, text):
     assert predict(text).out == predict(NEW).out
 
 
+def test_a_column_of_zeros_and_ones_takes_words(glassgrad, predict, tmp_path):
+    rows = [f"{n % 2},{n % 3 == 0},{n}" for n in range(20)]
+    (tmp_path / "t.csv").write_text("\n".join(["a,b,y", *rows]))
+    glassgrad("train", tmp_path / "t.csv", "--target", "y", "--layers", 0, "-o", tmp_path / "m")
+    out = predict("a,b\n1,True\nYES,1\nfalse,no\n0,False", model=tmp_path / "m").out.split()
+    assert out[1] == out[2] != out[3] == out[4]
+
+
 def test_a_row_gets_the_same_answer_alone(predict):
     header, *rows = NEW.splitlines()
     alone = [predict(f"{header}\n{row}").out.splitlines()[1] for row in rows]

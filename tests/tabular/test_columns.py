@@ -67,10 +67,10 @@ def test_the_user_has_the_last_word(read):
 def test_preprocessing_is_learned_from_the_training_rows_alone(read):
     training, _, test = split(np.array(Y), False, 0)
     x, kinds = np.array(X), np.array(cycle("a", "b"))
-    x[test[0]], x[training[0]], kinds[test[0]] = 1e6, np.nan, "c"
+    x[test[0]], x[training[:5]], kinds[test[0]] = 1e6, np.nan, "c"
     data, _ = read({"x": x, "kind": kinds, "y": Y})
-    known = x[training[1:]]
-    scaled = (np.append(np.median(known), known) - known.mean()) / known.std()
+    known = x[training[5:]]
+    scaled = (np.append([np.median(known)] * 5, known) - known.mean()) / known.std()
     marks = [np.isnan(x[training]), kinds[training] == "a", kinds[training] == "b"]
     expected = np.column_stack([scaled, *marks])
     np.testing.assert_allclose(data.encoder.expand(data.training.x), expected, atol=1e-6)

@@ -27,6 +27,7 @@ SAVED_OTHERWISE = {
     "separator line": "sep=;\n" + EUROPEAN,
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "separator after each row": "\n".join([HEADER, *[row + "," for row in ROWS]]),
+    "units": "\n".join([HEADER, "mm,,(kg)", *ROWS]),
     "repeated header": "\n".join([HEADER, *ROWS[:9], HEADER, *ROWS[9:]]),
     "totals and a note": CLEAN + "Total,,540.5\n\nSource: our own\n",
     "letter case": CLEAN.replace("size,colour,y", "Size,COLOUR, Y").replace("red", "Red", 2),

@@ -8,10 +8,18 @@ from typing import Annotated
 
 import typer
 
-from glassgrad.cli.tables import MARKS, DecimalOption, TableArgument, check_output, to_stderr
+from glassgrad.cli.tables import (
+    MARKS,
+    DecimalOption,
+    TableArgument,
+    check_output,
+    seldom_collecting,
+    to_stderr,
+)
 from glassgrad.core.files import write_file
 
 
+@seldom_collecting()
 def predict(
     model: Annotated[Path, typer.Argument(help="A file from glassgrad train.", show_default=False)],
     table: TableArgument,

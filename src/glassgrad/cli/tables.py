@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import enum
+import gc
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +31,18 @@ DecimalOption = Annotated[
     Decimal | None,
     typer.Option(case_sensitive=False, help="The decimal mark. Default: as the table shows."),
 ]
+
+
+@contextlib.contextmanager
+def seldom_collecting() -> Iterator[None]:
+    """Python would search pandas's objects for garbage again and again, and once more on exit."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def to_stderr(line: str) -> None:

@@ -12,7 +12,14 @@ from typing import Annotated, Any
 
 import typer
 
-from glassgrad.cli.tables import MARKS, DecimalOption, TableArgument, check_output, to_stderr
+from glassgrad.cli.tables import (
+    MARKS,
+    DecimalOption,
+    TableArgument,
+    check_output,
+    seldom_collecting,
+    to_stderr,
+)
 from glassgrad.core.errors import InputError
 
 _STATUS = {"diverged": 1, "interrupted": 130}
@@ -37,6 +44,7 @@ def _columns(help: str) -> Any:
     return _reading(metavar="COLUMNS", help=help)
 
 
+@seldom_collecting()
 def train(
     table: TableArgument,
     target: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
@@ -62,7 +70,7 @@ def train(
         float | None, _training("--learning-rate", "--lr", help="Default: 0.003, or 0.01 for sgd.")
     ] = None,
     batch_size: Annotated[
-        int | None, _training(min=1, help="Default: 32 to 512, by the table's size.")
+        int | None, _training(min=1, help="Default: 4 to 512, by the table's size.")
     ] = None,
     epochs: Annotated[int, _training(min=1, help="The most passes over the rows.")] = 200,
     patience: Annotated[

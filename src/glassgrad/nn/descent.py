@@ -75,7 +75,7 @@ class Descent:
             model, state, averaged = tree.unflatten(structure, leaves)
             model, state = optimizer.step(model, gradients, state)
             if averaged is not None:
-                averaged = _moved_towards(model, *averaged, average)
+                averaged = _moved_towards(model, averaged[0], averaged[1], average)
             return tree.flatten((model, state, averaged))[0]
 
         def step(leaves: list[Array], *batch: Any) -> tuple[Any, list[Array]]:

@@ -21,6 +21,8 @@ def cause(loss: Loss, first: Any, latest: Any, call: tuple[Any, ...], where: str
     """`call` holds the loss's arguments, model first, at the place that `where` names."""
     before = _largest(first)
     if _largest(call[0]) < _GROWTH * max(before, 1) and (findings := _findings(loss, call)):
+        if getattr(loss, "__module__", "").startswith("glassgrad."):  # no line for the user to edit
+            return f"{findings[0].cause} Lower the learning rate."
         return "\n".join([f"gg.diagnose finds this {where}:", *map(repr, findings)])
     return (
         f"The steps were too large: the largest weight went from {before:.3g} to "

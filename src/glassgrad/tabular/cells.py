@@ -15,7 +15,6 @@ Cells = np.ndarray
 _MISSING = frozenset({"", "?", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "\\n"})
 #: These mean "missing" among numbers, but may be a category of their own.
 _NO_NUMBER = _MISSING | {"none", "nil", "missing", "-", "--", "–", "—", "."}
-_SAMPLE = 300
 
 
 def is_missing(text: str) -> bool:
@@ -32,14 +31,14 @@ def distinct(cells: Cells) -> tuple[list[str], np.ndarray]:
     return texts.tolist(), positions
 
 
-def sample(cells: Cells) -> list[str]:
+def sample(cells: Cells, size: int) -> list[str]:
     """Filled cells from all along the column, enough to tell its kind."""
     order, texts = _scattered(len(cells)), list[str]()
-    for start in range(0, len(cells), _SAMPLE):
-        found = cells[order[start : start + _SAMPLE]].tolist()
+    for start in range(0, len(cells), size):
+        found = cells[np.sort(order[start : start + size])].tolist()
         gaps = set(filter(is_missing_number, set(found)))
         texts += [text for text in found if text not in gaps]
-        if 2 * len(texts) >= _SAMPLE:
+        if 2 * len(texts) >= size:
             break
     return texts
 
@@ -47,4 +46,4 @@ def sample(cells: Cells) -> list[str]:
 @functools.lru_cache(maxsize=1)
 def _scattered(count: int) -> np.ndarray:
     """Every nth row would miss a pattern that repeats every n rows."""
-    return np.arange(count) if count <= _SAMPLE else np.random.default_rng(0).permutation(count)
+    return np.random.default_rng(0).permutation(count)

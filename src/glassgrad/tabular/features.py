@@ -12,6 +12,8 @@ from glassgrad.core.primitive import Array
 from glassgrad.tabular.categories import MISSING, in_order
 
 MOST_CATEGORIES = 100
+# With fewer, an input that marks the gaps would only let the network memorise those rows.
+_FEWEST_GAPS = 5
 # Far enough out to mean nothing, and near enough that float32 sums stay finite.
 _FURTHEST = 1e6
 
@@ -27,14 +29,14 @@ class NumberFeature:
     median: float
     low: float
     high: float
-    #: Whether the training rows had gaps. A second input then marks them.
+    #: Whether the training rows had enough gaps to learn from. A second input then marks them.
     has_gaps: bool
 
     @classmethod
     def learned(cls, name: str, values: np.ndarray, unit: str) -> NumberFeature | None:
         """None if the values never vary."""
         known = values[~np.isnan(values)]
-        has_gaps = len(known) < len(values)
+        has_gaps = len(values) - len(known) >= _FEWEST_GAPS
         if not len(known) or (known.min() == known.max() and not has_gaps):
             return None
         mean, scale = mean_and_scale(known)

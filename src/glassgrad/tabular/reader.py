@@ -34,7 +34,9 @@ class NumberReader:
     def __init__(self, table: Table, mark: str | None, usual_mark: str | None = None) -> None:
         """`mark` is the user's choice. `usual_mark` serves when the table itself gives no sign."""
         self.table, self.chosen, self.usual = table, mark, usual_mark
-        self.surveys: list[Survey] = [survey(sample(cells)) for cells in table.columns]
+        # Fewer from each of thousands of columns, since a survey parses every cell both ways.
+        self.size = min(300, max(30, 100_000 // len(table.columns)))
+        self.surveys: list[Survey] = [survey(sample(cells, self.size)) for cells in table.columns]
         marks = Counter(each.mark for each in self.surveys if each.mark and each.is_numeric)
         #: The table's decimal mark, if anything shows it.
         self.mark = mark or (marks.most_common(1)[0][0] if marks else None)
@@ -44,7 +46,7 @@ class NumberReader:
         unit = found.unit
         if not found.mark:  # the sample may have missed the few cells that have one
             has_mark = (np.strings.find(cells, ",") >= 0) | (np.strings.find(cells, ".") >= 0)
-            found = survey(sample(cells[has_mark]))
+            found = survey(sample(cells[has_mark], self.size))
         mark = self.chosen or found.mark or self.mark or self._unshown_mark(at, found.ambiguous)
         values, strays = to_numbers(cells, mark, unit or usual_unit)
         choice = ""

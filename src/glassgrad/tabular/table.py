@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import re
 from collections.abc import Collection, Iterator
@@ -13,12 +14,13 @@ import numpy as np
 
 from glassgrad.core.errors import InputError
 from glassgrad.core.extras import require
-from glassgrad.tabular.cells import TEXT, Cells
+from glassgrad.tabular.cells import TEXT, Cells, is_missing_number
 from glassgrad.tabular.layout import Layout, find_layout
-from glassgrad.tabular.numerals import looks_like_a_number
+from glassgrad.tabular.numerals import looks_like_a_number, numeral
 from glassgrad.tabular.words import counted, listed, loosely, nearest, quoted
 
 MOST_COLUMNS = 10_000
+MOST_CELLS = 1_000_000_000
 _HEAD_CHARACTERS = 2**20
 _CELLS_AT_ONCE = 2**19
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECASE)
@@ -35,12 +37,17 @@ class Table:
     #: What was passed over: titles, blank rows, totals.
     skipped: list[str]
 
+    @functools.cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for at, name in enumerate(self.names):
+            positions.setdefault(loosely(name), []).append(at)
+        return positions
+
     def find(self, name: str) -> int | None:
         """A column's position. Letter case and punctuation count only to settle a tie."""
-        found = [at for at, each in enumerate(self.names) if each == name]
-        found = found or [
-            at for at, each in enumerate(self.names) if loosely(each) == loosely(name)
-        ]
+        alike = self._positions.get(loosely(name), [])
+        found = [at for at in alike if self.names[at] == name] or alike
         if len(found) > 1:
             raise InputError(
                 f"Columns {found[0] + 1} and {found[1] + 1} of {self.path} are both called "
@@ -102,12 +109,7 @@ def _read(file: TextIO, path: Path, expected: Collection[str]) -> Table:
         raise InputError(f"{path} is empty.")
     if len(layout.names) > MOST_COLUMNS:
         raise InputError(f"{path} has more than {MOST_COLUMNS:,} columns, which is the limit.")
-    file.seek(0)
-    for _ in range(layout.line):
-        file.readline()
-    pieces = [list(column) for column in zip(*_blocks(file, layout, path), strict=True)]
-    # Joined and let go one column at a time, so that the table is never held twice.
-    *columns, beyond = [np.concatenate(pieces.pop(0))[1:] for _ in range(len(pieces))]
+    *columns, beyond = _columns(file, layout, path)
     rows = len(layout.above) + 2 + np.arange(len(beyond))
     if (long := np.flatnonzero(beyond != "")).size:
         raise _too_many_cells(path, layout, rows[long[0]])
@@ -117,10 +119,26 @@ def _read(file: TextIO, path: Path, expected: Collection[str]) -> Table:
     return Table(path, layout.separator, names, columns, rows, skipped)
 
 
-def _blocks(file: TextIO, layout: Layout, path: Path) -> Iterator[list[Cells]]:
-    """The header and the rows, some at a time, with a spare column to catch a row too long."""
+def _columns(file: TextIO, layout: Layout, path: Path) -> list[Cells]:
+    """The cells below the header, with a spare column to catch a row that is too long."""
+    # Room is made first, since joining blocks afterwards would hold the table twice.
+    file.seek(0)
+    lines = 1 + sum(text.count("\n") for text in iter(lambda: file.read(_HEAD_CHARACTERS), ""))
+    if lines * len(layout.names) > MOST_CELLS:
+        raise InputError(f"{path} has more than {MOST_CELLS:,} cells, which is the limit.")
+    columns, count = [np.empty(lines, TEXT) for _ in range(len(layout.names) + 1)], 0
+    file.seek(0)
+    for _ in range(layout.line):
+        file.readline()
+    for block in _blocks(file, layout, path, len(columns)):
+        for column, cells in zip(columns, block.T, strict=True):
+            column[count : count + len(block)] = np.strings.strip(cells.astype(TEXT))
+        count += len(block)
+    return [column[1:count] for column in columns]
+
+
+def _blocks(file: TextIO, layout: Layout, path: Path, width: int) -> Iterator[np.ndarray]:
     pandas = require("pandas", "train")
-    width = len(layout.names) + 1
     try:
         for frame in pandas.read_csv(
             file,
@@ -133,7 +151,7 @@ def _blocks(file: TextIO, layout: Layout, path: Path) -> Iterator[list[Cells]]:
             low_memory=False,
             chunksize=_CELLS_AT_ONCE // width,
         ):
-            yield [np.strings.strip(cells.astype(TEXT)) for cells in frame.to_numpy().T]
+            yield frame.to_numpy()
     except pandas.errors.ParserError as error:
         if long := re.search(r"in line (\d+)", str(error)):
             raise _too_many_cells(path, layout, len(layout.above) + int(long[1])) from None
@@ -164,6 +182,9 @@ def _drop_rows_that_are_not_data(table: Table) -> None:
         filled += cells != ""
         is_header[is_header] = cells[is_header] == name if is_header.any() else False
     is_data = (filled > 0) & ~is_header
+    if _starts_with_units(table, first := np.flatnonzero(is_data)[:4]):
+        is_data[first[0]] = False
+        table.skipped.append(f"the units in row {table.rows[first[0]]}")
     footer = _footer(table, np.flatnonzero(is_data), filled)
     is_data[footer] = False
     # Blank rows at the very end are not worth a mention.
@@ -176,13 +197,22 @@ def _drop_rows_that_are_not_data(table: Table) -> None:
     table.keep(is_data)
 
 
+def _starts_with_units(table: Table, rows: np.ndarray) -> bool:
+    """Whether the first row has no numbers, and has words over two or more columns of them."""
+    if len(rows) < 3 or any(numeral(cells[rows[0]]) for cells in table.columns):
+        return False
+    numeric = [cells for cells in table.columns if all(map(looks_like_a_number, cells[rows[1:]]))]
+    labels = [cells[rows[0]] for cells in numeric if cells[rows[0]]]
+    return len(labels) >= 2 and not all(map(is_missing_number, labels))
+
+
 def _footer(table: Table, rows: np.ndarray, filled: np.ndarray) -> list[int]:
     """The last rows, as far back as they are totals or notes."""
     footer: list[int] = []
     for at in rows[:0:-1][:20].tolist():
         text = _first_text(table, at)
         is_note = filled[at] == 1 and len(table.names) > 1 and table.columns[0][at] == text
-        is_note = is_note and (len(text.split()) > 1 or text.startswith("#"))
+        is_note = is_note and (len(text.split()) > 1 or text[0] in "#`*")
         # A text that also occurs among the data is a value, however it looks.
         if not (is_note or _TOTAL.fullmatch(text)) or _count(table, text) > 1:
             break
@@ -195,4 +225,4 @@ def _first_text(table: Table, at: int) -> str:
 
 
 def _count(table: Table, text: str) -> int:
-    return sum(np.count_nonzero(cells == text) for cells in table.columns)
+    return sum(int(np.count_nonzero(cells == text)) for cells in table.columns)

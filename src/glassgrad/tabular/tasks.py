@@ -70,7 +70,7 @@ class Classification:
         return float(np.mean(outputs.argmax(axis=1) == y))
 
     def answers(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
-        probabilities = np.round(softmax(outputs), 8).T
+        probabilities = softmax(outputs).round(8).T
         names = [f"probability_{label}" for label in self.classes]
         prediction = np.array(self.classes, object)[outputs.argmax(axis=1)]
         return {"prediction": prediction, **dict(zip(names, probabilities, strict=True))}

@@ -23,7 +23,8 @@ from glassgrad.tabular.model import TableModel, in_blocks
 from glassgrad.tabular.words import Say, counted
 
 MOST_WEIGHTS = 100_000_000
-_AVERAGE = 0.99
+# Averaging the weights smooths out the batches' noise. Over many epochs it would only lag.
+_MOST_STEPS_AVERAGED = 100
 _ENOUGH_TEST_ROWS = 30
 
 
@@ -76,7 +77,7 @@ def train(data: Dataset, settings: Settings, say: Say, comm: Any) -> tuple[Table
             score=score,
             target=settings.target_score,
             patience=settings.patience or None,
-            average=_AVERAGE,
+            average=1 - 1 / min(_MOST_STEPS_AVERAGED, 5 * math.ceil(rows / batch_size)),
             comm=comm,
         )
     return TableModel(network, encoder, task, data.decimal_mark), history
@@ -90,12 +91,15 @@ def _optimizer(name: str, rate: float | None) -> Any:
 
 
 def _usual_batch_size(rows: int) -> int:
-    return 32 if rows < 5_000 else 128 if rows < 100_000 else 512
+    if rows < 5_000:
+        return min(32, max(4, rows // 4))
+    return 128 if rows < 100_000 else 512
 
 
 def keep(model: TableModel, history: History, path: Path, say: Say) -> bool:
-    """Save the model, unless one that has learned nothing would replace an earlier file."""
-    is_kept = history.best_epoch > 0 or not path.exists()
+    """Save the model, unless a run cut short would replace a file with an untrained one."""
+    is_cut_short = history.stopped in ("diverged", "interrupted")
+    is_kept = history.best_epoch > 0 or not (is_cut_short and path.exists())
     if is_kept:
         model.save(path)
     say(history.message)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -11,6 +12,7 @@ from collections.abc import Callable, Sequence
 Say = Callable[[str], None]
 
 
+@functools.lru_cache(maxsize=2**14)
 def loosely(name: str) -> str:
     """The same for "Body mass (g)" and "body_mass_g"."""
     return re.sub(r"[\s_.()-]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
