@@ -12,7 +12,10 @@ from collections import defaultdict, deque, namedtuple
 
 import numpy as np
 import numpy.linalg as la
+import pytest
 from twins.checking import checks_of
+
+pytestmark = pytest.mark.filterwarnings("error", "ignore:::glassgrad.tracing.operators")
 
 T = np.linspace(0, 2.03, 6)
 Y = np.sin(T) + 1
