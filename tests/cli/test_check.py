@@ -23,7 +23,7 @@ def check(glassgrad, tmp_path):
         "\ufeffdW2 = [[-46], [-80.5]]\r\n\r\ndb1 = [-46, 23]  # both gates are open\r\n",
         "Ada's homework (week 3)\nName: Ada\n\n1. dW2 = [[-46], [-80.5]]\n(b) db1 = [-46, 23]",
         "- ∂L/∂W₂ = [[−46], [−80.5]]\n- dL/db1 ≈ [-46 23]",
-        "DW2 = [[-46] [-80.5]]; DB_1 = [-46, 23]",
+        "DW2 = [-46; -80.5]; DB_1 = [-46, 23]",
         "W2.grad = array([[-46. ],\n       [-80.5]])\ngrad_b1: [-46., 23.]",
         "dW2 = a1 * dy_hat = [[2 * -23], [3.5 * -23]]\ndb1 = -23 * [2, -1]",
         "W2 = [[-46], [-161/2]]\nb1 = [-4.6e1, 23]",

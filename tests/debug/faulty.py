@@ -293,6 +293,18 @@ def dead_with_examples_in_columns(p, X):
     return np.mean((p[2] @ hidden) ** 2)
 
 
+@fault("dead-units", (W, np.repeat([-30.0, 0], [2, 6]), V), X, y, says="2 of 8 units")
+def a_few_units_far_gone(p, X, y):
+    z = X @ p[0] + p[1]
+    hidden = np.where(z > 0, z, 0.0)  # here
+    return np.mean((hidden @ p[2] - y) ** 2)
+
+
+@fault("dead-units", w, says=("8 of 8 units", "the one example"))
+def dead_for_a_varied_input(x):
+    return np.maximum(x @ W - 50, 0) @ V  # here
+
+
 @fault("saturated", (W, V), 100 * X, y, says="tanh is flat")
 def unscaled_data(p, X, y):
     hidden = np.tanh(X @ p[0])  # here
@@ -353,7 +365,30 @@ def halving(x):
     return x
 
 
+@fault("vanishing", np.float32(stack(30, 0.03)), np.ones(16, np.float32), says="underflows float32")
+def values_that_die_away(weights, h):
+    for W in weights:
+        h = np.tanh(h @ W)  # here
+    return np.sum(h**2)
+
+
+@fault("saturated", 200.0, y)
+def one_steep_neuron(w, x):
+    return np.sum(np.tanh(w * x))  # here
+
+
 # Broadcasts
+
+
+@fault("broadcast", w[:, None], X, X @ w)
+def at_the_exact_answer(w, X, y):
+    r = (X @ w - y).ravel()  # here
+    return r @ r
+
+
+@fault("broadcast", w, X, y)
+def predictions_made_a_column(w, X, y):
+    return np.mean(((X @ w)[:, None] - y) ** 2)  # here
 
 
 @fault("broadcast", w[:, None], X, y, says=("(40, 1)", "`y` of shape (40,)", "40 × 40"))

@@ -49,6 +49,11 @@ def kernel_with_an_earlier_column(x, z):
     return np.mean(np.exp(-((column - z) ** 2)))
 
 
+@healthy(a[:, None], b)
+def kernel_of_a_given_column(column, z):
+    return np.mean(np.exp(-((column - z) ** 2)))
+
+
 @healthy(X[:12], X[12:24])
 def distances_by_a_product(P, Q):
     squares = np.sum(P**2, axis=1, keepdims=True) + np.sum(Q**2, axis=1) - 2 * P @ Q.T

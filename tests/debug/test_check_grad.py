@@ -105,6 +105,25 @@ def test_a_large_input_takes_few_calls():
     assert len(calls) < 120
 
 
+def test_a_gradient_that_float32_itself_has_rounded_passes():
+    x = np.random.default_rng(0).normal(size=20).astype(np.float32)
+    assert gg.check_grad(lambda x: np.sum(np.sin(x + 1e4)), x).findings == []
+
+
+def test_an_entry_on_a_bound_does_not_hide_the_others():
+    x = np.linspace(0, 1, 100)
+    assert gg.check_grad(lambda x: np.sum(x**1.5), x).ok
+    assert not gg.check_grad(lambda x: np.sum(x**1.5), x, grad=lambda x: x**0.5).ok
+
+
+def test_a_function_too_noisy_to_confirm_says_so():
+    def f(x):
+        return x + 0.01 * math.sin(1e20 * x)
+
+    report = gg.check_grad(f, 1.0, grad=lambda x: 1.0)
+    assert report.ok and "noise" in str(report)
+
+
 def test_float32_at_a_minimum_passes():
     best = np.linalg.lstsq(X, y)[0]
     args = [each.astype(np.float32) for each in (best, X, y)]

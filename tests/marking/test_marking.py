@@ -74,6 +74,7 @@ def test_a_slip_in_one_answer_does_not_spread(lesson):
         ("W2", [[-46], [23]], "wrong-operand", "`W2` itself is used where `a1` should be"),
         ("W2", [[2], [3.5]], "chain-rule", "arriving gradient is left out"),
         ("W2", [[-46], [-85]], "wrong-value", "dW2[1, 0] is -85, but it should be -80.5"),
+        ("W1", np.ones((3, 2)), "wrong-value", "the arriving gradient g is [-46, 23]"),
         ("W2", [[np.nan], [-80.5]], "wrong-value", "NaN"),
         ("b2", 0, "wrong-value", "passes unchanged"),
     ],
@@ -158,7 +159,11 @@ def test_rounded_answers_pass(batch, places):
 @pytest.mark.parametrize(
     ("true", "passing", "failing"),
     [
-        (0.196612, [0.2, 0.197, 0.196, 0.1966, 0.19661], [0.1, 0.21, 0.18, 0.1946, 0.198578, 0]),
+        (
+            0.196612,
+            [0.2, 0.197, 0.196, 0.199, 0.1966, 0.19661],
+            [0.1, 0.21, 0.18, 0.1946, 0.198578, 0],
+        ),
         (-80.5, [-80.5, -80.50001], [-80.4, -80.6, -79, 80.5]),
         (46, [46], [45, 47, 50, 46.1]),
         (0.25, [0.25], [0.2, 0.3, 0.24, 0.26]),

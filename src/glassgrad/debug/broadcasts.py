@@ -6,12 +6,15 @@ in what becomes of the square: it is used as a matrix, and not merely added up.
 
 from __future__ import annotations
 
+import math
 import re
+from collections.abc import Hashable
 
 import numpy as np
 
 from glassgrad import ops
 from glassgrad.core.node import Node
+from glassgrad.debug.layers import layer_behind
 from glassgrad.debug.report import Finding
 from glassgrad.debug.run import Run
 from glassgrad.debug.wording import composite_of, title
@@ -23,11 +26,14 @@ _NEW_AXIS = re.compile(r":\s*,\s*(None|np\.newaxis)|\.outer\(")
 
 def accidental_broadcasts(run: Run) -> list[Finding]:
     squares = {node for node in run.using(*_PAIRWISE) if len(node.shape) == 2 and _is_crossed(node)}
-    findings = {}
+    firsts: dict[Hashable, Node] = {}
     for node in sorted(squares, key=lambda node: run.order[node]):
-        if node.site not in findings and _is_accident(run, node, squares):
-            findings[node.site] = _finding(run, node)
-    return list({each.location: each for each in reversed(findings.values())}.values())[::-1]
+        firsts.setdefault(node.site, node)
+    findings: dict[Hashable, Finding] = {}
+    for node in firsts.values():
+        if node.location not in findings and _is_accident(run, node, squares):
+            findings[node.location] = _finding(run, node)
+    return list(findings.values())
 
 
 def _is_crossed(node: Node) -> bool:
@@ -43,20 +49,24 @@ def _column_and_row(node: Node) -> tuple[Node, Node]:
 
 def _is_accident(run: Run, node: Node, squares: set[Node]) -> bool:
     column, row = _column_and_row(node)
-    if np.array_equal(run.value(column).ravel(), run.value(row).ravel()):
+    is_prediction = run.is_varied(column) != run.is_varied(row)
+    if not is_prediction and np.array_equal(run.value(column).ravel(), run.value(row).ravel()):
         return False  # all pairs of one set of points
     if len(row.shape) == 2 and (row.op in _REARRANGING or row.op is ops.constant):
         return False
-    is_shaped_here = column.op is ops.reshape and column.location == node.location
-    if is_shaped_here and not composite_of(column):
-        return False
     if column.op is ops.constant and node.location and _NEW_AXIS.search(node.location.text):
         return False
-    steps = _steps_to_a_total(run, node, squares)
-    if steps is None:
+    is_made = column.op is ops.reshape
+    says_so = is_made and column.location == node.location and not composite_of(column)
+    if says_so and not (is_prediction and layer_behind(run, column)):
         return False
+    if (steps := _steps_to_a_total(run, node, squares)) is None:
+        return False
+    if node.op.name != "subtract":
+        return not is_made
     # Where the user did make the column, only a plain squared error is beyond doubt.
-    return column.op is not ops.reshape or (node.op.name == "subtract" and _is_square(run, steps))
+    is_kernel = any(step.op.name == "exp" for step in steps)
+    return _is_square(run, steps) if is_made else not is_kernel
 
 
 def _is_square(run: Run, steps: list[Node]) -> bool:
@@ -77,16 +87,16 @@ def _steps_to_a_total(run: Run, start: Node, squares: set[Node]) -> list[Node] |
         if family.isdisjoint(node.inputs) or node.op is ops.guard:
             continue
         others = [source for source in node.inputs if source not in family]
-        if node.op is ops.sum or node.op in _REARRANGING:
+        if node.op in (ops.sum, *_REARRANGING) or (node.op is ops.matmul and not node.shape):
             pass
         elif not isinstance(node.op, ops.Elementwise) or any(
-            np.prod(source.shape) >= size and source not in squares for source in others
+            math.prod(source.shape) >= size and source not in squares for source in others
         ):
             return None
-        elif np.prod(node.shape) < size and not (others and node.op.name in _PAIRWISE):
+        elif math.prod(node.shape) < size and not (others and node.op.name in _PAIRWISE):
             return None  # each row's sum is used in its own right, as in a kernel density
         steps.append(node)
-        if np.prod(node.shape) == 1:
+        if math.prod(node.shape) == 1:
             is_totalled = is_totalled or node in run.ancestors(run.output)
         else:
             family.add(node)

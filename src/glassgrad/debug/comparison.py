@@ -14,24 +14,26 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from glassgrad.debug.differences import Change, Slope, central, measure
+from glassgrad.debug.differences import USUAL_STEP, Change, Slope, central, measure
 
 Point = Sequence[np.ndarray]
 
 #: An array of more entries than this is checked by projections.
-MOST_ONE_BY_ONE = 32
+_MOST_ONE_BY_ONE = 32
 _EXTRA_SAMPLES = 6
-_OUT_OF_DOMAIN = (ArithmeticError, ValueError, AssertionError)
+
+#: "loose" agrees, but only to within errors of over 1%. "unresolved" has no slope to compare with.
+Verdict = Literal["agrees", "loose", "differs", "kink", "unresolved"]
 
 
 class Check(NamedTuple):
     """One entry of the gradient, beside the slope that was measured."""
 
     leaf: int
-    index: tuple[int, ...]
+    entry: tuple[int, ...]
     claim: float
     slope: Slope
-    verdict: Literal["agrees", "differs", "kink", "unresolved"]
+    verdict: Verdict
 
     @property
     def relative_error(self) -> float:
@@ -94,15 +96,21 @@ class Comparison:
         #: How many entries were checked one by one, and how many by projections.
         self.alone = self.projected = 0
         for leaf, x in enumerate(self._point):
-            if x.size <= MOST_ONE_BY_ONE:
-                self.checks += [self._entry(leaf, at) for at in range(x.size)]
-                self.alone += x.size
-            else:
+            if x.size > _MOST_ONE_BY_ONE and self._has_room(leaf):
                 self.checks += self._projections(leaf)
                 self.projected += x.size
+            else:
+                chosen = np.sort(self._rng.permutation(x.size)[:_MOST_ONE_BY_ONE]).tolist()
+                self.checks += [self._entry(leaf, at) for at in chosen]
+                self.alone += len(chosen)
 
     def having(self, verdict: str) -> list[Check]:
         return [check for check in self.checks if check.verdict == verdict]
+
+    def _has_room(self, leaf: int) -> bool:
+        """Whether all entries can move both ways. One on a bound would spoil every projection."""
+        change = self._along(leaf, _scales(self._point[leaf]))
+        return math.isfinite(central(change, USUAL_STEP**1.5))
 
     def _along(self, leaf: int, direction: np.ndarray) -> Change:
         def change(step: float) -> float:
@@ -110,7 +118,7 @@ class Comparison:
             point[leaf] = np.asarray(x + step * direction.reshape(x.shape), x.dtype)
             try:
                 results = self._subject.results(point)
-            except _OUT_OF_DOMAIN:
+            except Exception:  # f ran at the point itself, so this step has left its domain
                 return math.nan
             if results.shape != self._base.shape:
                 return math.nan
@@ -131,27 +139,34 @@ class Comparison:
         )
         allowed = 10 * slope.error + share * abs(claim)
         allowed += 30 * self._eps * float(np.max(np.abs(claims.ravel() * scales)))
-        verdict: Literal["agrees", "differs", "kink", "unresolved"] = "agrees"
+        verdict: Verdict = "agrees" if not claim or allowed < 0.01 * abs(claim) else "loose"
         if slope.sides and not abs(slope.sides[0] - slope.sides[1]) <= share * abs(claim):
             verdict = "kink"
-        elif abs(slope.value - claim) > allowed:
-            noise = float(self._claim_noise[leaf].flat[at]) * scale
-            verdict = "differs" if abs(slope.value - claim) > allowed + 10 * noise else "agrees"
         elif not math.isfinite(slope.value):
             verdict = "unresolved"
+        elif abs(slope.value - claim) > allowed:
+            is_rounding = self._is_rounding(leaf, at, slope.value / scale, allowed / scale)
+            verdict = "loose" if is_rounding else "differs"
         sides = slope.sides and (slope.sides[0] / scale, slope.sides[1] / scale)
         slope = Slope(slope.value / scale, slope.error / scale, slope.step * scale, sides)
         index = tuple(map(int, np.unravel_index(at, x.shape)))
         return Check(leaf, index, claim / scale, slope, verdict)
 
-    @functools.cached_property
-    def _claim_noise(self) -> Point:
+    def _is_rounding(self, leaf: int, at: int, slope: float, allowed: float) -> bool:
         """The gradient has rounding errors too. At a minimum it is nothing else."""
-        others = [self._subject.gradient(point) for point in self._subject.jittered()]
-        return [
-            np.nan_to_num(np.max([np.abs(other[leaf] - claims) for other in others], axis=0))
-            for leaf, claims in enumerate(self._claims)
-        ]
+        claim = self._claims[leaf].flat[at]
+        precise, *jittered = (float(other[leaf].flat[at]) for other in self._other_claims)
+        noise = max(abs(other - claim) for other in jittered)
+        return abs(slope - precise) <= allowed or abs(slope - claim) <= allowed + 10 * noise
+
+    @functools.cached_property
+    def _other_claims(self) -> list[Point]:
+        """The gradient in float64, and then at points a few roundings away."""
+        try:
+            precise = self._subject.gradient(self._point)
+        except (TypeError, ValueError):
+            precise = self._claims
+        return [precise, *map(self._subject.gradient, self._subject.jittered())]
 
     def _projections(self, leaf: int) -> list[Check]:
         x, claims = self._point[leaf].ravel(), self._claims[leaf].ravel().astype(float)

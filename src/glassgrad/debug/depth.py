@@ -50,13 +50,16 @@ def longest_chain(run: Run) -> Chain | None:
     path = [node for node in _longest_path(run) if not moves_entries(node.op)]
     products = [node for node in path if node.op is ops.matmul]
     if len(products) >= _FEWEST["layer"]:
-        weights = [
-            layer and layer.weights for node in products if (layer := layer_behind(run, node))
-        ]
+        weights = [(layer := layer_behind(run, node)) and layer.weights for node in products]
         if 2 * len(set(weights)) > len(products):
             return Chain("layer", products)
+        # A step may have several products, as in a gated unit: follow one of them. The first has
+        # a key of its own when the starting state is what is being varied.
         commonest = Counter(weights).most_common(1)[0][0]
-        path = [node for node, key in zip(products, weights, strict=True) if key == commonest]
+        is_uniform = len(set(weights[1:])) == 1
+        path = [
+            x for x, key in zip(products, weights, strict=True) if is_uniform or key == commonest
+        ]
     elif path:
         keys = [(node.site, node.op) for node in path]
         commonest = Counter(keys).most_common(1)[0][0]
@@ -108,10 +111,12 @@ def imbalance(run: Run, chain: Chain | None, gradients: dict[Node, np.ndarray]) 
     elif late > _TOO_STEEP[stage] * early and late >= 10 * middle >= 100 * early:
         kind = "vanishing"
     else:
-        return []
+        return [] if early else _faded(run, chain)
     sizes = [_ordered(_norm(gradients[node])) for node in nodes]
     usable = [at for at, size in enumerate(sizes) if 0 < size < math.inf]
-    if len(usable) < _FEWEST["layer"] or not _does_harm(run, kind, Chain(stage, nodes), gradients):
+    if len(usable) < _FEWEST["layer"]:
+        return _faded(run, chain)
+    if not _does_harm(run, kind, Chain(stage, nodes), gradients):
         return []
     start, end = usable[0], usable[-1]
     rate = math.exp((math.log(sizes[start]) - math.log(sizes[end])) / (end - start))
@@ -122,6 +127,21 @@ def imbalance(run: Run, chain: Chain | None, gradients: dict[Node, np.ndarray]) 
     )
     place = nodes[len(nodes) // 2].location
     return [Finding(kind, cause, _FIXES[kind, stage], place, Profile(stage, sizes))]
+
+
+def _faded(run: Run, chain: Chain) -> list[Finding]:
+    """Values that die away on the way forward can leave the gradient no size to plot."""
+    sizes = [size for node in chain.nodes if (size := _norm(run.value(node)))]
+    dtype = chain.nodes[0].dtype
+    if len(sizes) < _FEWEST["layer"] or sizes[-1] > min(
+        np.finfo(dtype).tiny ** 0.5, 1e-6 * sizes[0]
+    ):
+        return []
+    cause = (
+        f"Within {len(sizes):,} {chain.stage}s the values shrink from {sizes[0]:.1e} to "
+        f"{sizes[-1]:.1e}, and the gradient underflows {dtype} to 0."
+    )
+    return [Finding("vanishing", cause, _FIXES["vanishing", chain.stage], chain.nodes[1].location)]
 
 
 def _ordered(size: float) -> float:

@@ -55,16 +55,25 @@ def measure(
         return Slope(0.0, 0.0)
     count = 1 + round(math.log(_COARSEST * reach / _FINEST, _RATIO))
     steps = _FINEST * float(_RATIO) ** np.arange(count)[-_MOST_RUNGS:]
-    ups, downs = np.array([[change(step), -change(-step)] for step in steps.tolist()]).T
-    usable = np.cumprod(np.isfinite(ups + downs)).sum()
-    return _best(steps[:usable], ups[:usable], downs[:usable], rounding, claim)
+    ups, downs = np.zeros((2, len(steps)))
+    found = Slope(math.nan, math.inf)  # at the edge of the function's domain
+    for at, step in enumerate(steps.tolist()):
+        ups[at], downs[at] = change(step), -change(-step)
+        if not math.isfinite(ups[at] + downs[at]):
+            break
+        if at < 2 * _NOISE_SAMPLES:
+            continue
+        found = _best(steps[: at + 1], ups[: at + 1], downs[: at + 1], rounding, claim)
+        # Large steps can take a solver far from home, so climb no higher than is needed.
+        miss, is_past_best = abs(found.value - claim), step > _RATIO**4 * found.step
+        if miss + found.error < tolerance or (is_past_best and miss <= found.error):
+            break
+    return found
 
 
 def _best(
     steps: np.ndarray, ups: np.ndarray, downs: np.ndarray, rounding: float, claim: float
 ) -> Slope:
-    if len(steps) < 2 * _NOISE_SAMPLES:  # the point is at the edge of the function's domain
-        return Slope(math.nan, math.inf)
     moved = np.flatnonzero((ups != 0) | (downs != 0))
     start = int(moved[0]) if len(moved) else len(steps)
     if start > len(steps) - _NOISE_SAMPLES or (

@@ -120,7 +120,7 @@ def _finding_as_html(finding: Finding) -> str:
 
 
 def _prose(text: str) -> str:
-    return _CODE.sub(r"<code>\1</code>", escape(text))
+    return _CODE.sub(r'<code style="display:inline-block">\1</code>', escape(text))
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

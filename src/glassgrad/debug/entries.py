@@ -6,6 +6,8 @@ the graph tells a NaN that reaches the result from one that `where` or an index 
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from glassgrad import ops
@@ -13,7 +15,8 @@ from glassgrad.core.node import Node, Shape
 from glassgrad.debug.run import Run
 from glassgrad.ops.structure import kept_shape
 
-Entries = np.ndarray
+#: An array of truth values, or just one.
+Entries = Any
 
 
 def feeds(run: Run, node: Node, position: int, entries: Entries) -> Entries:

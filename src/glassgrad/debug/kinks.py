@@ -49,7 +49,7 @@ def kinks(run: Run, found: list[Tie], gradients: dict[Node, np.ndarray]) -> list
     for tie in found:
         if tie.node in used and (entries := _awaited(tie, gradients)).any():
             places[tie.node.site, tie.node.op].append(tie._replace(entries=entries))
-    findings = {}
+    findings: dict[Hashable, Finding] = {}
     for alike in sorted(places.values(), key=lambda x: run.order[x[0].node])[:_MOST_SWEEPS]:
         if _can_part(run, alike) and not _joins_smoothly(run, alike):
             findings.setdefault(alike[0].node.location, _finding(run, alike[0]))
@@ -119,7 +119,7 @@ def _pulled(run: Run, pull: _Pull) -> float:
     seeds: list[tuple[Node, Masked]] = []
     for node, weights in pull:
         if run.is_varied(node):
-            seed = weights.astype(node.dtype), np.asarray(weights != 0)
+            seed: Masked = weights.astype(node.dtype), np.asarray(weights != 0)
             seed = seed if weights.shape == node.shape else unbroadcast(seed, node.shape)
             seeds.append((node, (masks.dense(seed), seed[1])))
     sizes = [np.max(np.abs(np.nan_to_num(g)), initial=0) for g in run.sweep(seeds).values()]

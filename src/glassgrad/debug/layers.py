@@ -41,13 +41,17 @@ def layer_behind(run: Run, node: Node, depth: int = _LONGEST_SUM) -> Layer | Non
     is_outer = op.name == "multiply" and all(x.shape not in ((), node.shape) for x in inputs)
     if op is ops.matmul or is_outer:
         left, right = (_parameter(run, source) for source in inputs)
-        in_columns = left is not None and right is None and len(inputs[1].shape) > 1
+        in_columns = left is not None and right is None and len(node.shape) > 1
         return Layer((left, right) if left or right else node.site, -2 if in_columns else -1)
     if op.name in ("add", "subtract"):
         for main, other in (inputs, inputs[::-1]):
             is_bias = not run.is_varied(other) or _parameter(run, other)
             if is_bias or layer_behind(run, other, min(depth - 1, 3)):
-                return layer_behind(run, main, depth - 1)
+                layer = layer_behind(run, main, depth - 1)
+                if layer and is_bias and len(other.shape) < len(node.shape) and other.shape:
+                    return layer._replace(axis=-1)  # a bias has one entry for each unit
+                if layer:
+                    return layer
         return None
     if op.name in ("multiply", "divide") and not all(source.shape for source in inputs):
         return layer_behind(run, inputs[0 if inputs[0].shape else 1], depth - 1)
@@ -57,6 +61,18 @@ def layer_behind(run: Run, node: Node, depth: int = _LONGEST_SUM) -> Layer | Non
             return Layer((layer.weights, repr(node.params)), -1)
         return layer
     return None
+
+
+def is_neuron(run: Run, node: Node) -> bool:
+    """Whether it is `w * x + b`, for data x: a layer with one input and one unit."""
+    node = node.inputs[0] if node.op.name == "negative" else node
+    terms = node.inputs if node.op.name == "add" else (node,)
+    return any(
+        _parameter(run, weight) and data.shape and not run.is_varied(data)
+        for term in terms
+        if term.op.name == "multiply"
+        for weight, data in (term.inputs, term.inputs[::-1])
+    )
 
 
 def _parameter(run: Run, node: Node) -> Hashable:

@@ -18,7 +18,7 @@ def describe(comparison: Comparison, leaf: int, name: str, who: str, claims: Poi
     digits = max(4, 2 - math.floor(math.log10(worst.relative_error)))
     claim, slope = (f"{x + 0:.{digits}g}" for x in (worst.claim, worst.slope.value))
     text = (
-        f"For `{name}{subscript(worst.index)}`, {who} gives {claim}, but finite differences give "
+        f"For `{name}{subscript(worst.entry)}`, {who} gives {claim}, but finite differences give "
         f"{slope} ± {worst.slope.error:.0e}."
     )
     if claims[leaf].size > 1:
@@ -31,7 +31,7 @@ def _pattern(wrong: Sequence[Check], claims: np.ndarray) -> str:
     given = np.array([check.claim for check in wrong])
     measured = np.array([check.slope.value for check in wrong])
     if claims.ndim == 2 and claims.shape == claims.T.shape:
-        flipped = [claims.T[check.index] for check in wrong]
+        flipped = [claims.T[check.entry] for check in wrong]
         if np.allclose(flipped, measured, rtol=1e-3, atol=0):
             return "The matrix is transposed."
     if not given.any():
@@ -63,7 +63,7 @@ def factor(ratio: float) -> str:
 def describe_kink(check: Check, name: str) -> str:
     assert check.slope.sides is not None
     left, right = check.slope.sides
-    entry = f"`{name}{subscript(check.index)}`"
+    entry = f"`{name}{subscript(check.entry)}`"
     if math.isnan(left):
         return f"The function jumps as {entry} passes this point, so it has no slope here."
     return (

@@ -10,7 +10,15 @@ import numpy as np
 
 from glassgrad import ops
 from glassgrad.core.node import Node
-from glassgrad.debug.layers import Activation, Layer, by_unit, layer_behind, rectifiers, squashers
+from glassgrad.debug.layers import (
+    Activation,
+    Layer,
+    by_unit,
+    is_neuron,
+    layer_behind,
+    rectifiers,
+    squashers,
+)
 from glassgrad.debug.report import Finding
 from glassgrad.debug.run import Run
 from glassgrad.debug.wording import counted, listed, number, subscript
@@ -39,13 +47,15 @@ def dead_units(run: Run) -> list[Blame]:
     found: list[Blame] = []
     for count, (layer, relus) in enumerate(layers, 1):
         is_on = np.concatenate([by_unit(run.value(relu.node) > 0, layer) for relu in relus])
-        is_dead = ~is_on.any(axis=0)
-        if not is_dead.all() and not _is_abnormal(is_on, is_dead):
+        is_dead = np.asarray(~is_on.any(axis=0))
+        if not is_dead.any():
+            continue
+        inputs = np.concatenate([by_unit(run.value(relu.source), layer) for relu in relus])
+        if not is_dead.all() and not _is_abnormal(inputs, is_on, is_dead):
             continue
         if not _is_only_way(run, relus[0]):
             continue
         which = f"ReLU layer {count} of {len(layers)}" if len(layers) > 1 else "this ReLU layer"
-        inputs = np.concatenate([by_unit(run.value(relu.source), layer) for relu in relus])
         names = listed([f"[{unit}]" for unit in np.flatnonzero(is_dead)], 6)
         cause = (
             f"In {which}, {is_dead.sum()} of {counted(len(is_dead), 'unit')} give 0 for "
@@ -70,11 +80,17 @@ def _is_only_way(run: Run, relu: Activation) -> bool:
     return not others and not (run.value(relu.node) < 0).any()
 
 
-def _is_abnormal(is_on: np.ndarray, is_dead: np.ndarray) -> bool:
-    """Where examples are alike, random weights leave as many units always on as always off."""
-    dead, lit = int(is_dead.sum()), int(is_on.all(axis=0).sum())
-    if len(is_on) < _ENOUGH_ROWS or 2 * dead < len(is_dead):
+def _is_abnormal(inputs: np.ndarray, is_on: np.ndarray, is_dead: np.ndarray) -> bool:
+    """Some units are off in a healthy layer too. Is it most of them, or are they far gone?"""
+    if len(is_on) < _ENOUGH_ROWS:
         return False
+    dead, lit = int(is_dead.sum()), int(is_on.all(axis=0).sum())
+    usual = np.sqrt(np.mean(np.square(inputs[:, ~is_dead])))
+    if len(is_dead) - dead >= 4 and np.mean(inputs.max(axis=0) < -5 * usual) >= 0.1:
+        return True
+    if 2 * dead < len(is_dead):
+        return False
+    # Where examples are alike, random weights leave as many units always on as always off.
     return dead - lit > 3 * math.sqrt(dead + lit) or (dead >= 4 and not lit)
 
 
@@ -117,8 +133,10 @@ def _most_flat(run: Run, activation: Activation) -> float:
     """
     if activation.name != "softmax" and layer_behind(run, activation.source):
         return 0.5
+    if activation.name != "softmax" and is_neuron(run, activation.source):
+        return 0.9
     is_per_entry = any(node.shape == activation.node.shape for node in run.parameters)
-    return 0.75 if is_per_entry or activation.name == "softmax" else 1 - 1e-12
+    return 0.7 if is_per_entry or activation.name == "softmax" else 1 - 1e-12
 
 
 def _is_harmless(run: Run, activation: Activation) -> bool:
@@ -153,7 +171,9 @@ def saturated(
             inputs = _joined([run.value(_as_written(each)) for each in group])
             worst = int(np.argmax(np.abs(inputs)))
             place = np.unravel_index(worst % math.prod(node.shape or (1,)), node.shape)
-            value = number(inputs[worst]) + f", at index {subscript(place)}" * bool(place)
+            value = number(inputs[worst]) + f", at index {subscript(list(map(int, place)))}" * bool(
+                place
+            )
             cause = (
                 f"This {name} is flat for {flat.sum():,} of its {flat.size:,} inputs, so little "
                 f"gradient passes. The furthest out is {value}."

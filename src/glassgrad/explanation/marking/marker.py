@@ -107,7 +107,12 @@ class _Marker:
             fix = f"Transpose it. {self._rule(variable)}"
             return self._finding(variable, "transpose", f"{cause} It is transposed.", fix)
         if any(matches(value, x) for x in targets):
-            fix = f"Write it as {shown(value.reshape(variable.shape))}."
+            laid_out = shown(value.reshape(variable.shape))
+            fix = (
+                f"Reshape it to {variable.shape}."
+                if "…" in laid_out
+                else f"Write it as {laid_out}."
+            )
             return self._finding(
                 variable, "shape", f"{cause} The mistake is only in the layout.", fix
             )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,6 +21,7 @@ from glassgrad.explanation.rules import rule_of
 CARRIED = "carried-forward"
 _MOST_ENTRIES = 6
 _MOST_TERMS = 4
+_MOST_COUNTED = 1000
 
 
 def report(
@@ -72,11 +75,11 @@ def through(step: Step, sentence: str) -> str:
 def difference(
     variable: Variable, value: np.ndarray, follows: np.ndarray, earlier: Variable | None
 ) -> str:
-    wrong = misses(value, follows)
-    index = tuple(map(int, np.argwhere(wrong)[0]))
+    wrong = list(itertools.islice(misses(value, follows), _MOST_COUNTED))
+    index, more = wrong[0], " or more" * (len(wrong) == _MOST_COUNTED)
     entry = label(variable) + (str(list(index)) if value.size > 1 else "")
     should = f"after the mistake in {label(earlier)} it would be" if earlier else "it should be"
-    others = f" (wrong entries: {wrong.sum():,} of {wrong.size:,})" if value.size > 1 else ""
+    others = f" (wrong entries: {len(wrong):,}{more} of {value.size:,})" if value.size > 1 else ""
     return f"{entry} is {number(value[index])}, but {should} {number(follows[index])}{others}."
 
 
@@ -111,8 +114,10 @@ def chain_rule(branches: Sequence[Branch]) -> str:
     if not changing:
         return through(branches[0].step, f"the arriving gradient {arriving} passes unchanged.")
     step, at = changing[0][:2]
-    is_plain = len(changing) == 1 and all(x.is_named or x.is_constant for x in step.operands)
-    if is_plain and (formula := rule_of(step, at).formula):
+    formula = rule_of(step, at).formula if len(changing) == 1 else None
+    # Names that the explanation made up would mean nothing here.
+    invented = {x.name for x in (*step.operands, step.result) if not x.is_named}
+    if formula and invented.isdisjoint(re.findall(r"[A-Za-z]+\d*", text(formula))):
         rule = f"the rule is `{text(formula)}`, where the arriving gradient g is {arriving}."
         return through(step, rule)
     names = ", then of ".join(f"`{branch.step.name}`" for branch in changing[::-1][:_MOST_TERMS])

@@ -16,6 +16,7 @@ from glassgrad.explanation.model import Variable, Work
 
 # More digits than these come from a program, not from rounding by hand.
 _MOST_DIGITS_BY_HAND = 4
+_SAMPLED = 100  # entries that show how finely an answer was rounded
 
 
 class Answer(NamedTuple):
@@ -80,24 +81,23 @@ def _numbers(name: str, value: Any) -> np.ndarray:
     return array.astype(float)
 
 
-def misses(answer: np.ndarray, wanted: Array) -> np.ndarray:
+def misses(answer: np.ndarray, wanted: Array) -> Iterator[tuple[int, ...]]:
     """The entries of an answer that are not `wanted`, even allowing for sensible rounding."""
     wanted = np.reshape(np.asarray(wanted, float), answer.shape)
     largest = np.max(np.abs(wanted), initial=0, where=np.isfinite(wanted))
-    wrong = np.array(
-        ~np.isclose(answer, wanted, 1e-4, 1e-6 * largest + 1e-14 * (not largest), True)
-    )
-    # Rounding changes a number by a fraction of the largest, so most are settled without it.
-    near = np.argwhere(wrong & (np.abs(answer - wanted) <= 0.34 * largest))
-    if len(near) and np.count_nonzero(wrong) <= 10_000:
-        finest = max(_digits(x)[1] for x in answer.flat[:10_000] if np.isfinite(x))
-        for index in map(tuple, near):
-            wrong[index] = not _is_rounding_of(float(answer[index]), float(wanted[index]), finest)
-    return wrong
+    exact = np.isclose(answer, wanted, 1e-4, 1e-6 * largest or 1e-14, equal_nan=True)
+    if exact.all():
+        return
+    finest = max([_digits(x)[1] for x in answer.flat[:_SAMPLED] if np.isfinite(x)], default=0)
+    for index in map(tuple, np.argwhere(~exact)):
+        given, true = float(answer[index]), float(wanted[index])
+        # Rounding moves no entry by more than a third of the largest.
+        if not (abs(given - true) <= 0.34 * largest and _is_rounding_of(given, true, finest)):
+            yield tuple(map(int, index))
 
 
 def matches(answer: np.ndarray, wanted: Array) -> bool:
-    return answer.size == np.size(wanted) and not misses(answer, wanted).any()
+    return answer.size == np.size(wanted) and next(misses(answer, wanted), None) is None
 
 
 def _digits(x: float) -> tuple[int, int]:
@@ -121,6 +121,5 @@ def _is_rounding_of(given: float, wanted: float, finest: int) -> bool:
     goes_on = _digits(wanted)[0] > max(digits, _MOST_DIGITS_BY_HAND)
     if not goes_on or (digits > _MOST_DIGITS_BY_HAND and places > _MOST_DIGITS_BY_HAND):
         return False
-    return error <= 0.005 * abs(wanted) or (
-        error <= unit and error <= 0.05 * abs(wanted) and places > 0
-    )
+    slack = 3 * unit if places >= 3 else unit if places > 0 else 0
+    return error <= max(0.005 * abs(wanted), min(slack, 0.05 * abs(wanted)))

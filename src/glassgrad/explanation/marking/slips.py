@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -16,6 +17,11 @@ from glassgrad.explanation.maths.numbers import number
 from glassgrad.explanation.model import Step, Variable
 
 _GATES = ("relu", "leaky_relu", "maximum", "minimum", "max", "min", "amax", "amin", "where", "clip")
+_MINUS_SIGNS = {
+    "negative": "A minus sign in the formula is a minus sign in the gradient too.",
+    "cos": "The derivative of cos(u) is -sin(u).",
+    "divide": "The derivative of a / u is -a / u².",
+}
 _MOST_BRANCHES = 8
 #: Where several slips give the same answer, the more particular one is the likelier.
 KINDS = (
@@ -175,15 +181,14 @@ def _batches(step: Step, at: int) -> Iterator[_Wrong]:
     fix = "Sum over the rows. If the loss is a mean, its 1/N is already in the arriving gradient."
     yield _Wrong("not-summed", lambda x: x.sent / rows, cause, fix)
     for row, which in ((0, "first"), (-1, "last")):
-        chosen = np.zeros(step.result.shape)
-        chosen[row] = 1
         cause = f"The gradient of {name} is not summed over the batch: only the {which} row counts."
-        yield _Wrong(
-            "not-summed",
-            lambda x, by=chosen: step.pull(x.arriving * by)[at],
-            cause,
-            BATCH_FIX,  # type: ignore[misc]
-        )
+        yield _Wrong("not-summed", functools.partial(_from_one_row, row), cause, BATCH_FIX)
+
+
+def _from_one_row(row: int, branch: Branch) -> Array:
+    arriving = np.zeros_like(branch.arriving)
+    arriving[row] = branch.arriving[row]
+    return branch.step.pull(arriving)[branch.position]
 
 
 def _factors(step: Step, at: int) -> Iterator[_Wrong]:
@@ -222,8 +227,8 @@ def _signs(step: Step, at: int) -> Iterator[_Wrong]:
     if step.name == "subtract":
         a, b = [x.name for x in step.operands] if all(x.is_named for x in step.operands) else "ab"
         fix = f"In `{a} - {b}`, the slope is +1 for `{a}` and -1 for `{b}`."
-    elif step.name in ("negative", "cos") or (step.name == "divide" and at == 1):
-        fix = f"The slope of `{step.name}` has a minus sign here."
+    elif step.name in _MINUS_SIGNS and at == len(step.operands) - 1:
+        fix = _MINUS_SIGNS[step.name]
     else:
         return
     yield _Wrong("sign", lambda x: -x.sent, "The sign is flipped.", fix)
