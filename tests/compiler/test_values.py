@@ -154,3 +154,14 @@ def test_an_index_is_checked_even_if_its_result_is_not_used():
 def test_a_users_operation_may_have_the_name_of_one_of_ours():
     double = ops.Opaque("cumsum", lambda x: 2 * x, register=False)
     check(lambda x: [double(x)], np.arange(4.0))
+
+
+def test_a_row_is_written_at_an_index_that_is_stored_once_for_each_column(cpu):
+    def f(x, row):
+        y = x * 1.5
+        y[row] += np.sin(x[0])
+        return y, np.sort(np.broadcast_to(row, x.shape[1:]))
+
+    arrays = np.ones((3, 7)), np.array(1)
+    for ours, numpys in zip(compiled(f, *arrays)(*arrays), f(*arrays), strict=True):
+        np.testing.assert_allclose(ours, numpys)

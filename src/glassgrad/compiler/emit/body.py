@@ -140,11 +140,11 @@ class Body:
         value = self.spread(value, position.lanes)
         if dtype.kind == "b":
             value = builder.convert("zext", value, value.type.of("i8"))
-        if stride in (0, 1):
-            builder.store(value, pointer, position.mask)
-        elif position.count is None:
+        if pointer.type.lanes > 1 or (stride not in (0, 1) and position.count is None):
             name = f"llvm.masked.scatter.{value.type.suffix}.v{position.lanes}p0"
             builder.call(name, None, value, *self.each_lane(value.type, pointer, stride, position))
+        elif stride in (0, 1):
+            builder.store(value, pointer, position.mask)
         else:
             for lane in range(position.count):
                 place = builder.offset(pointer, lane * stride, memory_type(dtype))
