@@ -1,5 +1,7 @@
 """Products, transposes and running sums, on whole numbers so that NumPy's answer is exact."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from compiler.harness import compiled, program_of
@@ -74,3 +76,19 @@ def test_masks_that_hide_nothing_leave_a_jacobian_plain_products():
     f = gg.jacobian(lambda x, a, b: (x @ a) ** 2 @ b)
     np.testing.assert_array_equal(gg.jit(f)(x, a, b), (2 * (x @ a) * b.T) @ a.T)
     assert any("fmuladd" in row.work.body for row in program_of(f, x, a, b).rows)
+
+
+def test_a_jacobian_masks_its_data_only_if_some_is_not_finite():
+    data, w = whole("f8", (500, 40), 40)
+    hessian = gg.hessian(lambda w, data: np.sum((data @ w) ** 2))
+    tracemalloc.start()
+    np.testing.assert_array_equal(hessian(w, data), 2 * data.T @ data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * data.nbytes
+
+    jacobian = gg.jit(gg.jacobian(lambda w, data: data @ w))
+    np.testing.assert_array_equal(jacobian(w, data), data)
+    data[3, 5] = np.inf
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(jacobian(w, data), data)

@@ -35,6 +35,10 @@ class Traced:
         """Like `apply`, where the caller has no further use for the first argument."""
         raise NotImplementedError
 
+    def may_be_batched(self) -> bool:
+        """Whether `vmap` may replay what is done to this value, with one for each example."""
+        raise NotImplementedError
+
 
 class Primitive:
     """An operation that the graph records as one node. This base kind has no derivative."""

@@ -10,7 +10,7 @@ from collections.abc import Container, Sequence
 import numpy as np
 
 from glassgrad.core.node import Node
-from glassgrad.core.primitive import Array, Fetch, Masked, Primitive
+from glassgrad.core.primitive import Array, Fetch, Masked, Primitive, Traced
 from glassgrad.ops import masks
 from glassgrad.ops.structure import align, broadcast_to, reshape_to, transpose, unbroadcast
 
@@ -104,8 +104,14 @@ def _times(derivative: Masked, other: Array, on_left: bool = True) -> Masked:
     if other.ndim > 1:
         *stack, n = used.shape
         used = reshape_to(used, (*stack, n, 1) if on_left else (*stack, 1, n))
-    # Looking first spares a copy of `other` where the mask is known and hides no whole line.
-    if not (isinstance(used, np.ndarray) and used.all()):
+    if _may_hide_something(used, other):
         other = masks.dense((other, used))
     value = masks.dense(derivative)
     return (matmul(value, other) if on_left else matmul(other, value)), shown
+
+
+def _may_hide_something(used: Array, other: Array) -> bool:
+    """Looking first spares a masked copy of `other`: in a Hessian, one for every column."""
+    if isinstance(used, Traced):
+        return not (used.may_be_batched() and np.isfinite(other).all())
+    return not (isinstance(used, np.ndarray) and used.all())

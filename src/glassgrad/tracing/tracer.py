@@ -45,6 +45,9 @@ class Tracer(Traced):
             return shortcuts.apply_to_one(op, self, params)
         return apply(op, args, params)
 
+    def may_be_batched(self) -> bool:
+        return self.tape is not None and bool(self.tape.segments)
+
     def overwrite(self, op: Any, args: Sequence[Array], params: Params) -> Array:
         base = args[0]
         if not (type(base) is Tracer and base.node and is_sole_holder(base)):
