@@ -91,6 +91,14 @@ def test_a_column_of_zeros_and_ones_takes_words(glassgrad, predict, tmp_path):
     assert out[1] == out[2] != out[3] == out[4]
 
 
+def test_one_column_may_have_decimal_commas(glassgrad, predict, tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{n},{n}\n" for n in range(20)))
+    glassgrad("train", tmp_path / "t.csv", "--target", "y", "--layers", 0, "-o", tmp_path / "m")
+    commas, points = (predict(f"x\n1{mark}5\n2{mark}250", model=tmp_path / "m") for mark in ",.")
+    assert commas[:2] == points[:2]
+    assert len(commas.out.split()) == 3
+
+
 def test_a_row_gets_the_same_answer_alone(predict):
     header, *rows = NEW.splitlines()
     alone = [predict(f"{header}\n{row}").out.splitlines()[1] for row in rows]

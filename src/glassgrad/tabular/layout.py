@@ -49,9 +49,7 @@ def _reading(head: str, separator: str, wanted: set[str]) -> tuple[tuple[int, ..
     at = _header_row(rows, wanted)
     names = rows[at]
     agreeing = sum(len(row) >= len(names) > 1 and not any(row[len(names) :]) for row in rows[at:])
-    # With only one column, commas are still the separator to complain about.
-    rank = _matches(names, wanted), agreeing, agreeing > 0 or separator == ","
-    return rank, Layout(separator, rows[:at], names, starts[at])
+    return (_matches(names, wanted), agreeing), Layout(separator, rows[:at], names, starts[at])
 
 
 def _header_row(rows: list[list[str]], wanted: set[str]) -> int:
