@@ -49,6 +49,12 @@ def kernel_with_an_earlier_column(x, z):
     return np.mean(np.exp(-((column - z) ** 2)))
 
 
+@healthy(a, b)
+def pairs_with_data_made_a_column(z, data):
+    column = data[:, None]
+    return np.mean(np.abs(column - z)) + np.sum((data[:, None] - z) ** 2)
+
+
 @healthy(a[:, None], b)
 def kernel_of_a_given_column(column, z):
     return np.mean(np.exp(-((column - z) ** 2)))

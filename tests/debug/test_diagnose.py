@@ -118,6 +118,17 @@ def test_values_that_were_not_kept_are_made_again():
     assert "`log(-3.5)` at index [6] gives" in finding.message
 
 
+def test_data_stays_plain():
+    kept = {}
+
+    def f(w, X):
+        return np.sum((kept.setdefault("twice", 2 * X) @ w) ** 2)
+
+    args = np.ones(2), np.eye(2)
+    assert gg.diagnose(f, *args).ok
+    np.testing.assert_equal(gg.grad(f)(*args), [8, 8])
+
+
 def test_misuse_is_explained():
     with pytest.raises(TypeError, match=r"gg.diagnose\(f, x\)"):
         gg.diagnose(1.0, 2.0)

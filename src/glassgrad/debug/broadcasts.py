@@ -52,12 +52,15 @@ def _is_accident(run: Run, node: Node, squares: set[Node]) -> bool:
     is_prediction = run.is_varied(column) != run.is_varied(row)
     if not is_prediction and np.array_equal(run.value(column).ravel(), run.value(row).ravel()):
         return False  # all pairs of one set of points
-    if len(row.shape) == 2 and (row.op in _REARRANGING or row.op is ops.constant):
+    is_unknown = row.op is ops.constant and not run.name_of(row)
+    if len(row.shape) == 2 and (row.op in _REARRANGING or is_unknown):
         return False
     if column.op is ops.constant and node.location and _NEW_AXIS.search(node.location.text):
         return False
-    is_made = column.op is ops.reshape
-    says_so = is_made and column.location == node.location and not composite_of(column)
+    is_made = column.op is ops.reshape or _is_reshaped_data(run, column)
+    says_so = (
+        column.op is ops.reshape and column.location == node.location and not composite_of(column)
+    )
     if says_so and not (is_prediction and layer_behind(run, column)):
         return False
     if (steps := _steps_to_a_total(run, node, squares)) is None:
@@ -67,6 +70,12 @@ def _is_accident(run: Run, node: Node, squares: set[Node]) -> bool:
     # Where the user did make the column, only a plain squared error is beyond doubt.
     is_kernel = any(step.op.name == "exp" for step in steps)
     return _is_square(run, steps) if is_made else not is_kernel
+
+
+def _is_reshaped_data(run: Run, column: Node) -> bool:
+    if column.op is not ops.constant or run.name_of(column):
+        return False
+    return any(np.array_equal(x, column.value[:, 0]) for _, x in run.data)
 
 
 def _is_square(run: Run, steps: list[Node]) -> bool:
@@ -107,18 +116,17 @@ def _finding(run: Run, node: Node) -> Finding:
     column, row = _column_and_row(node)
     n = node.shape[0]
     a, b = (
-        f"`{run.names[source]}` of shape {source.shape}"
-        if source in run.names
-        else f"shape {source.shape}"
+        (f"`{name}` of " if (name := run.name_of(source)) else "") + f"shape {source.shape}"
         for source in node.inputs
     )
     cause = (
         f"{title(node)} combines {a} with {b}. NumPy pairs every entry with every other, so the "
         f"loss adds up {n} × {n} terms where {n} were probably meant."
     )
-    name = f"`{run.names[column]}.ravel()`" if column in run.names else "`.ravel()` on the column"
+    name = run.name_of(column)
+    change = f"`{name}.ravel()`" if name else "`.ravel()` on the column"
     fix = (
-        f"Give both the same shape, as with {name}{' and on the row' * (len(row.shape) == 2)}. If "
-        "all pairs are meant, say so on this line: `a[:, None] - b`."
+        f"Give both the same shape, as with {change}{' and on the row' * (len(row.shape) == 2)}. "
+        "If all pairs are meant, say so on this line: `a[:, None] - b`."
     )
     return Finding("broadcast", cause, fix, node.location)

@@ -107,7 +107,7 @@ class _Checker:
         location = definition_of(self.call.f)
         if not np.isfinite(self.results).all():
             if self._run and not np.isfinite(self._run.result):
-                return nonfinite.bad_values(self._run)
+                return nonfinite.bad_values(self._run.into_the_data())
             cause = f"The function gives {self.results[first(~np.isfinite(self.results))]} here."
             return [Finding("non-finite-value", cause, "Check at another point.", location)]
         again = self.call.results(self.call.point)

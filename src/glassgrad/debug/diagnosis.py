@@ -34,7 +34,7 @@ def diagnose(f: Callable[..., Any], *args: Any, argnums: Argnums = 0) -> Report:
 def _faults(run: Run) -> list[Finding]:
     """First causes only: each stage is skipped where an earlier one would explain its findings."""
     if not np.isfinite(run.result):
-        return nonfinite.bad_values(run)
+        return nonfinite.bad_values(run.into_the_data())
     chain, flat, ties = depth.longest_chain(run), units.flat_activations(run), find_ties(run)
     watched = {each.node for group in flat for each in group}
     watched.update(chain.nodes if chain else (), *[tie.watched for tie in ties])

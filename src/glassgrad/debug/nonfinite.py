@@ -77,6 +77,14 @@ def _births(run: Run, blamed: dict[Node, Entries], user: Node | None) -> list[_B
     for node in reversed(run.nodes):
         if (entries := blamed.get(node)) is None:
             continue
+        if not node.shape and isinstance(node.op, ops.Elementwise) and node.op is not ops.where:
+            # Single numbers need no sets of entries, and a long loop has very many of them.
+            causes = [source for source in node.inputs if not math.isfinite(source.value)]
+            for source in causes:
+                blamed[source], users[source] = _YES, node
+            if not causes:
+                born[node.site, node.op] = _Birth(node, entries, node)
+            continue
         is_moved, unexplained = moves_entries(node.op), entries
         for at, source in enumerate(node.inputs):
             if source.dtype.kind != "f":
@@ -107,7 +115,7 @@ def _given(
     run: Run, node: Node, entries: Entries, user: Node, blamed: dict[Node, Entries]
 ) -> tuple[Node, str, str]:
     """For a value that was bad before any recorded operation: where to point, a cause and a fix."""
-    value, name = run.value(node)[first(entries)], run.names.get(node)
+    value, name = run.value(node)[first(entries)], run.name_of(node)
     if name and run.is_varied(node):
         fix = "Look at the step that produced it: a lower learning rate or bounds keep it finite."
         return user, f"The argument `{name}` is already {value}{position(entries)}.", fix

@@ -14,6 +14,7 @@ from glassgrad import ops
 from glassgrad.autodiff.backward import Watcher, backward
 from glassgrad.capture.calling import call_traced
 from glassgrad.core import tree
+from glassgrad.core.errors import TraceError
 from glassgrad.core.node import Node
 from glassgrad.core.primitive import Array, Masked, Primitive
 from glassgrad.core.source import Location
@@ -55,10 +56,18 @@ class _Keeping(Segment):
 
 
 class Run:
-    def __init__(self, f: Callable[..., Any], args: Sequence[Any], argnums: Argnums) -> None:
+    def __init__(
+        self,
+        f: Callable[..., Any],
+        args: Sequence[Any],
+        argnums: Argnums,
+        traces_data: bool = False,
+    ) -> None:
         positions = positions_of(argnums, len(args))
         names = argument_names(f, len(args))
-        #: For the arguments' arrays, the Python that reaches each, such as params['W'].
+        self._again = functools.partial(Run, f, args, argnums)
+        self._data = {name: args[at] for at, name in enumerate(names) if at not in positions}
+        #: For each input, the Python that reaches each, such as params['W'].
         self.names: dict[Node, str] = {}
         #: Every operation in the order it ran, whether or not it has a derivative.
         self.nodes: list[Node] = []
@@ -69,8 +78,11 @@ class Run:
             tape = current_tape()
             assert tape is not None
             self.nodes = tape.nodes
-            pairs = enumerate(zip(given, names, strict=True))
-            given = tuple(x if at in positions else self._data(x, n, tape) for at, (x, n) in pairs)
+            if traces_data:
+                given = tuple(
+                    self._traced(x, name, tape) if name in self._data else x
+                    for x, name in zip(given, names, strict=True)
+                )
             with _Keeping(tape, keep_values=True):
                 result = call_traced(f, given, {})
                 self.output = result.node if is_traced(result) else None
@@ -91,8 +103,7 @@ class Run:
         #: The inputs being differentiated. An array of truth values is not among them.
         self.parameters = [node for node, leaf in pairs if np.asarray(leaf).dtype != bool]
 
-    def _data(self, argument: Any, name: str, tape: Tape) -> Any:
-        """Data is traced too, since a NaN is as often born there as among the parameters."""
+    def _traced(self, argument: Any, name: str, tape: Tape) -> Any:
         leaves, structure = tree.flatten(argument)
         count = len(self.names)
         for at, path in enumerate(tree.leaf_paths(structure, name)):
@@ -101,6 +112,37 @@ class Run:
                 leaves[at] = Tracer(tape, node := tape.input(value), value)
                 self.names[node] = path
         return tree.unflatten(structure, leaves) if len(self.names) > count else argument
+
+    def name_of(self, node: Node) -> str | None:
+        """The argument that a node is. Data is not traced, so it is known by its values."""
+        if node.op is not ops.constant or node.weak:
+            return self.names.get(node)
+        same = (path for path, x in self.data if np.array_equal(x, node.value, equal_nan=True))
+        return next(same, None)
+
+    @functools.cached_property
+    def data(self) -> list[tuple[str, np.ndarray]]:
+        """The arrays among the arguments that are not differentiated, with their paths."""
+        found = []
+        for name, argument in self._data.items():
+            leaves, structure = tree.flatten(argument)
+            pairs = zip(tree.leaf_paths(structure, name), leaves, strict=True)
+            found += [
+                (path, x) for path, x in pairs if type(x) is np.ndarray and x.dtype.kind in "fiub"
+            ]
+        return found
+
+    def into_the_data(self) -> Run:
+        """A run that also records what is done to the data alone, if a NaN may be born there."""
+        constants = (x for node in self.nodes for x in node.inputs if x.op is ops.constant)
+        unnamed = (x for x in constants if not x.weak and not np.isfinite(x.value).all())
+        if not self.data or (self.output and all(map(self.name_of, unnamed))):
+            return self
+        try:
+            again = self._again(traces_data=True)
+        except TraceError:  # plain data can go where traced data cannot
+            return self
+        return self if np.isfinite(again.result) else again
 
     def value(self, node: Node) -> np.ndarray:
         waiting = [node]

@@ -200,7 +200,7 @@ def _zero_factor(run: Run, stop: _Stop, suspects: list[_Suspect]) -> tuple[str, 
     uses = [use for suspect in _among(suspects, bits) for use in _uses(run, suspect)]
     if other is node.inputs[at] or behind.intersection(uses):
         return None
-    factor = f"`{run.names[other]}`" if other in run.names else "a factor"
+    factor = f"`{name}`" if (name := run.name_of(other)) else "a factor"
     cause = (
         f"{title(node)} multiplies it by {factor}, which is 0{' throughout' * bool(other.shape)}."
     )
