@@ -74,6 +74,19 @@ def test_a_table_has_plain_columns():
     pd.testing.assert_frame_equal(table, pd.DataFrame({"t": X, "predicted": 5 * X}))
 
 
+def test_a_plot_and_a_file_hold_values(tmp_path):
+    axes = pytest.importorskip("matplotlib.figure").Figure().subplots()
+
+    def f(x):
+        axes.plot(np.linspace(0, 1, 2), x * x)
+        np.save(tmp_path / "best.npy", 3 * x)
+        return x @ x
+
+    assert list(gg.grad(f)(X)) == [2, 4]
+    assert axes.lines[0].get_xydata().tolist() == [[0, 1], [1, 4]]
+    assert list(np.load(tmp_path / "best.npy")) == [3, 6]
+
+
 @pytest.fixture
 def leaked():
     kept = []

@@ -304,6 +304,13 @@ def program_cholesky_fails_at_first(p):
         return 100 * p[0]
 
 
+def program_cholesky_fails_later(p):
+    try:
+        return la.cholesky(np.diag(p[[1, 3]] - 0.6)).sum()
+    except la.LinAlgError:
+        return 100 * p[0]
+
+
 def program_index_out_of_range(p):
     try:
         return p[np.argmax(p) + 1]

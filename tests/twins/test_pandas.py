@@ -35,6 +35,18 @@ def program_spreads(p):
     return r.std() + r.var() + r.sem() + np.std(r) + r.values.std() + r.abs().median()
 
 
+def program_built_ins_and_named_operators(p):
+    total = sum([p[0], df.a, pow(df.y, p[1])])
+    return total.std() + df.y.mul(p[2]).std() + df.t.between(p[2], 2).sum() * p[3]
+
+
+def program_functions_that_keep_labels_or_not(p):
+    r = p[1] * df.y
+    kept = np.polynomial.polynomial.polyval(df.t, p).std() + np.flip(r).std()
+    dropped = np.polyval(p, df.t).std() + np.diff(r).std() + np.where(r > 1, r, 0).std()
+    return kept + dropped + np.clip(df.t, p[2], None).std()
+
+
 def program_missing_values(p):
     r = with_gap - p[0] * df.t
     return (r**2).sum() + np.mean(r) + r.fillna(p[1]).prod() + r.dropna().iloc[3] + r.count()

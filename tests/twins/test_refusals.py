@@ -4,6 +4,7 @@ import cmath
 import contextlib
 import functools
 import inspect
+import math
 import pickle
 from array import array
 from decimal import Decimal
@@ -156,6 +157,14 @@ def rolling_window(x):
     return (x * SERIES).rolling(2).mean().sum()  # here
 
 
+def series_in_a_compiled_product(x):
+    return math.prod([x, SERIES]).std()  # here
+
+
+def running_total_by_group(x):
+    return (x * SERIES).groupby([0, 0, 1]).cumsum().sum()  # here
+
+
 def plain_series_written(x):
     series = SERIES.copy()
     series[0] = x  # here
@@ -188,6 +197,8 @@ ADVICE = {
     array_with_units: "np.asarray",
     masked_array: "m.filled",
     rolling_window: "np.convolve",
+    series_in_a_compiled_product: "plain operators",
+    running_total_by_group: "to_numpy",
     plain_series_written: "Fill a NumPy array",
 }
 

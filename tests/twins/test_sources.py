@@ -177,7 +177,11 @@ def test_ipython_cells(tmp_path):
 
 
 def test_without_source_numpys_protocols_still_work():
-    text = "def f(x):\n y = np.zeros_like(x)\n y[0] = np.sin(x[1])\n return np.stack([y, x]).sum()"
+    text = """def f(x):
+        y = np.zeros_like(x, shape=3)
+        y[0] = np.sin(x[1])
+        return np.stack([y[:2], np.eye(2) @ x]).sum()
+    """
     exec(text, namespace := {"np": np})
     assert list(gg.grad(namespace["f"])(np.zeros(2))) == [1, 2]
 

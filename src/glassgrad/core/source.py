@@ -17,6 +17,7 @@ _LIBRARY_FOLDERS = (
     os.path.dirname(os.path.dirname(__file__)) + os.sep,
     os.path.dirname(np.__file__) + os.sep,
     os.path.join(os.path.dirname(os.path.dirname(np.__file__)), "scipy") + os.sep,
+    os.path.join(os.path.dirname(os.path.dirname(np.__file__)), "pandas") + os.sep,
 )
 
 
@@ -42,7 +43,7 @@ class Location(NamedTuple):
 
 
 def user_site(skip: int = 1) -> Site | None:
-    """The innermost running instruction outside glassgrad, NumPy and SciPy.
+    """The innermost running instruction outside glassgrad, NumPy, SciPy and pandas.
 
     The caller may `skip` frames that it knows to be ours.
     """

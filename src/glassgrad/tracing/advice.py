@@ -56,11 +56,22 @@ def conversion_error(problem: str) -> TraceError:
 
 
 def require_twin(table: str) -> None:
-    """Outside a twin, `series * t` could give only an array, whose `std` and `sum` differ."""
+    """Only a twin's `series * t` is a Series. An array in its place has another `std` and `sum`."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and _module(frame).startswith("glassgrad.tracing"):
+        frame = frame.f_back
+    if frame is None or (_module(frame).startswith("glassgrad") and "twins" not in _module(frame)):
+        return  # a composite, which gives an array as NumPy's function does
     stack = _look()
+    why = "Write this step with plain operators, or"
     if stack.without_twin is not None:
-        fix = f"{_why_this_has_no_twin(stack.without_twin)} take its `.to_numpy()` first."
-        raise trace_error(f"A traced value met a pandas {table}.", fix, stack.site)
+        why = _why_this_has_no_twin(stack.without_twin)
+    problem = f"A traced value met a pandas {table} where its labels would be lost."
+    raise trace_error(problem, f"{why} take its `.to_numpy()` first.", stack.site)
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
 
 
 def plain_array_error(what: str) -> TraceError:
@@ -121,7 +132,7 @@ def _look() -> _Stack:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame.f_code.co_name != "call_traced":
         code = frame.f_code
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        package = _module(frame).partition(".")[0]
         is_twin = any(isinstance(constant, ModuleType) for constant in code.co_consts)  # its hooks
         if is_twin and package != "numpy":
             return _Stack(library, without_twin, site or (code, frame.f_lasti))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from glassgrad import ops
 from glassgrad.capture.twins import sparse
-from glassgrad.capture.twins.authors import is_table, tables
+from glassgrad.capture.twins.authors import is_followed, is_table, tables
 from glassgrad.capture.twins.draws import random_call
 from glassgrad.capture.twins.handles import (
     ATOMS,
@@ -43,6 +44,7 @@ from glassgrad.tracing.shortcuts import apply_to_one
 Call = Callable[..., Any]
 
 _DISPATCHER = type(np.sum)
+_USUAL = ATOMS | TRACERS
 _READY = TRACERS | {float, int, np.float64, np.ndarray}
 # NumPy passes each of these on to a pandas object's own method, which skips NaN and keeps labels.
 _ASKS_THE_TABLE = {
@@ -121,33 +123,30 @@ def _stacked(x: Any) -> Any:
 
 def numpy_call(g: Call) -> Call:
     def call(*args: Any, **kwargs: Any) -> Any:
-        if not (args and type(args[0]) in TRACERS):
-            if not ATOMS.issuperset(map(type, args)):
-                args = tuple(map(listed, args))
-            if not any_tracer((*args, *kwargs.values())):
-                return each_fresh(g(*args, **kwargs))
-            if args and is_table(args[0]) and name_of(g) in _ASKS_THE_TABLE:
+        is_usual = _USUAL.issuperset(map(type, args))
+        if not is_usual:
+            args = tuple(map(listed, args))
+        if not (args and type(args[0]) in TRACERS) and not any_tracer((*args, *kwargs.values())):
+            return each_fresh(g(*args, **kwargs))
+        if not is_usual and any(map(is_table, args)):
+            if is_table(args[0]) and name_of(g) in _ASKS_THE_TABLE:
                 return tables().call(g, args, kwargs)
-        if WRAPPERS:
-            args, kwargs = unwrapped((args, kwargs))
-        if _is_registered(g):
-            return protocols.call_function(g, args, kwargs)
-        if type(g) is _DISPATCHER and "out" in kwargs:
-            return g(*args, **kwargs)
-        return _opaque(g, args, kwargs)
+            return tables().relabelled(_on_tracers(g, args, kwargs), g, args, kwargs)
+        return _on_tracers(g, args, kwargs)
 
     return call
 
 
-def followed_call(g: Any) -> Call:
-    """One of NumPy's functions that runs as a twin, if it is given traced values."""
-    as_it_is = numpy_call(g)
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        is_needed = any_tracer((args, kwargs), is_traced) and not _is_registered(g)
-        return (twin_of(g) if is_needed else as_it_is)(*args, **kwargs)
-
-    return call
+def _on_tracers(g: Call, args: Any, kwargs: Any) -> Any:
+    if WRAPPERS:
+        args, kwargs = unwrapped((args, kwargs))
+    if _is_registered(g):
+        return protocols.call_function(g, args, kwargs)
+    if type(g) is _DISPATCHER and "out" in kwargs:
+        return g(*args, **kwargs)
+    if type(g) is FunctionType and is_followed(g) and any_tracer((args, kwargs), is_traced):
+        return twin_of(g)(*args, **kwargs)
+    return _opaque(g, args, kwargs)
 
 
 def array_method(method: Any) -> Call:
@@ -179,25 +178,31 @@ def scipy_call(g: Call) -> Call:
     def call(*args: Any, **kwargs: Any) -> Any:
         if "out" not in kwargs and not any_tracer((args, kwargs), is_traced):
             return each_fresh(_opaque(g, args, kwargs))
-        from glassgrad.capture.scipy_surface import lookup  # only once SciPy is in use
-
-        if isinstance(g, np.ufunc) and any(map(is_table, args)):
+        if not any(map(is_table, args)):
+            return _scipy_on_tracers(g, *unwrapped((args, kwargs)))
+        if isinstance(g, np.ufunc):
             return tables().operate(functools.partial(call, **kwargs), *args)
-        args, kwargs = unwrapped((args, kwargs))
-        if (found := lookup(g)) is not None:
-            return found(*args, **kwargs)
-        if _is_registered(g) or isinstance(g, np.ufunc):
-            return protocols.call_function(g, args, kwargs)
-        name, owner = name_of(g), getattr(g, "__self__", None)
-        if name == "dot" and len(args) == 1 and sparse.is_sparse(owner):
-            return sparse.operate("matmul", owner, _stacked(args[0]))
-        if name == "rvs":
-            return random_call(g)(*args, **kwargs)
-        if name in advice.SOLVERS and any_tracer((args, kwargs), is_active):
-            refuse(advice.solver_error(name))
-        return _opaque(g, args, kwargs)
+        result = _scipy_on_tracers(g, *unwrapped((args, kwargs)))
+        return result if name_of(g) == "rvs" else tables().relabelled(result, g, args, kwargs)
 
     return call
+
+
+def _scipy_on_tracers(g: Call, args: Any, kwargs: Any) -> Any:
+    from glassgrad.capture.scipy_surface import lookup  # only once SciPy is in use
+
+    if (found := lookup(g)) is not None:
+        return found(*args, **kwargs)
+    if _is_registered(g) or isinstance(g, np.ufunc):
+        return protocols.call_function(g, args, kwargs)
+    name, owner = name_of(g), getattr(g, "__self__", None)
+    if name == "dot" and len(args) == 1 and sparse.is_sparse(owner):
+        return sparse.operate("matmul", owner, _stacked(args[0]))
+    if name == "rvs":
+        return random_call(g)(*args, **kwargs)
+    if name in advice.SOLVERS and any_tracer((args, kwargs), is_active):
+        refuse(advice.solver_error(name))
+    return _opaque(g, args, kwargs)
 
 
 def compiled_call(g: Call) -> Call:

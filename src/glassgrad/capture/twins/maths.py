@@ -13,10 +13,13 @@ from glassgrad import ops
 from glassgrad.capture.twins.catching import catching, checked
 from glassgrad.capture.twins.handles import TRACERS, any_tracer, plain, unwrapped
 from glassgrad.capture.twins.python import REPLACEMENTS, as_float, replaces
-from glassgrad.tracing import apply, as_array, is_traced, python_number, value_of
+from glassgrad.tracing import Tracer, apply, as_array, is_traced, python_number, value_of
 from glassgrad.tracing.protocols import in_group
+from glassgrad.tracing.shortcuts import apply_to_one
 
 Call = Callable[..., Any]
+
+_DOUBLES = (float, np.float64)
 
 
 def _one_operation(original: Call, ufunc: np.ufunc) -> Call:
@@ -24,16 +27,19 @@ def _one_operation(original: Call, ufunc: np.ufunc) -> Call:
     op = ops.UFUNCS[ufunc]
 
     def call(*args: Any) -> Any:
-        if TRACERS.isdisjoint(map(type, args)):
+        if len(args) == 1 and type(args[0]) is Tracer and type(args[0].value) in _DOUBLES:
+            result = apply_to_one(op, args[0], compute=original)
+        elif TRACERS.isdisjoint(map(type, args)):
             return original(*args)
-        result = apply(op, list(map(_double, args)), compute=original)
+        else:
+            result = apply(op, list(map(_double, args)), compute=original)
         return checked(result, original, args) if catching else result
 
     return call
 
 
 def _double(x: Any) -> Any:
-    return x if type(value_of(x)) in (float, np.float64) else as_float(x)
+    return x if type(value_of(x)) in _DOUBLES else as_float(x)
 
 
 def formula(original: Call, compute: Call) -> Call:

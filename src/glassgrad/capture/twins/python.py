@@ -15,12 +15,12 @@ import numpy as np
 from glassgrad import ops
 from glassgrad.capture.twins.access import get_attribute, set_attribute
 from glassgrad.capture.twins.authors import is_librarys, users_method
-from glassgrad.capture.twins.handles import ATOMS, TRACERS, any_tracer, is_left_over, plain, values
+from glassgrad.capture.twins.handles import ATOMS, TRACERS, is_left_over, plain, values
 from glassgrad.capture.twins.implicit import each
 from glassgrad.capture.twins.operators import OPERATORS
 from glassgrad.capture.twins.stores import note_store
 from glassgrad.core.primitive import Traced
-from glassgrad.tracing import apply, current_tape, handle, is_traced, value_of
+from glassgrad.tracing import apply, concrete, current_tape, handle, is_traced, value_of
 
 Call = Callable[..., Any]
 
@@ -92,9 +92,16 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
     rest = iter(each(items))  # Each term is added before the next is made, as in Python.
     first = list(itertools.islice(rest, 1))
     items = itertools.chain(first, rest)
-    if first and not any_tracer(first) and users_method(type(first[0]), "__add__"):
-        return functools.reduce(OPERATORS["add"], items, start)
-    return sum(items, start)
+    if ATOMS.issuperset(map(type, [start, *first])):
+        return sum(items, start)  # which rounds less than `+` does
+    return functools.reduce(OPERATORS["add"], items, start)
+
+
+@replaces(pow)
+def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return OPERATORS["pow"](base, exp)
+    return pow(concrete(base), concrete(exp), concrete(mod))
 
 
 def extreme(choose: Call, *args: Any, **kwargs: Any) -> Any:

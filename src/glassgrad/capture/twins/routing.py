@@ -25,7 +25,6 @@ from glassgrad.capture.twins.authors import (
     LIBRARIES,
     PYTHON,
     class_member,
-    is_followed,
     is_users,
     module_of,
     package_of,
@@ -78,8 +77,6 @@ def _library(g: Any) -> Any:
     if package == "glassgrad" or name in _READ_THEIR_CALLER:
         return g
     if package == "numpy":
-        if type(g) is FunctionType and is_followed(g):
-            return libraries.followed_call(g)
         is_random = module_of(g).startswith("numpy.random")
         return (draws.random_call if is_random else libraries.numpy_call)(g)
     if package == "pandas":

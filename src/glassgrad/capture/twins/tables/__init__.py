@@ -5,6 +5,14 @@ by n - 1, so an array in its place would quietly give other numbers. pandas lets
 `ExtensionArray`, and ours wraps a tracer. So pandas itself still decides what each step means.
 """
 
-from glassgrad.capture.twins.tables.frames import call, for_pandas, operate, product, store, update
+from glassgrad.capture.twins.tables.frames import (
+    call,
+    for_pandas,
+    operate,
+    product,
+    relabelled,
+    store,
+    update,
+)
 
-__all__ = ["call", "for_pandas", "operate", "product", "store", "update"]
+__all__ = ["call", "for_pandas", "operate", "product", "relabelled", "store", "update"]

@@ -11,10 +11,12 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray, ExtensionDtype, take
 from pandas.api.indexers import check_array_indexer
 
-from glassgrad.capture.twins.handles import any_tracer, plain
+from glassgrad.capture.twins.handles import any_tracer, plain, refuse
+from glassgrad.core.errors import trace_error
 from glassgrad.core.primitive import Array
 from glassgrad.tracing import Tracer, as_array, concrete, is_traced, value_of
 
+_STATISTICS = {"sum", "prod", "mean", "median", "min", "max", "std", "var", "sem", "first", "last"}
 # What each of pandas' running totals puts in place of a missing entry.
 _RUNNING: dict[str, tuple[np.ufunc, float]] = {
     "cumsum": (np.add, 0.0),
@@ -162,11 +164,14 @@ class Column(ExtensionArray):
 
 def _reduced(name: str, x: Array, ddof: int = 1, min_count: int = 0, **_: Any) -> Any:
     """One of pandas' statistics, along the last axis."""
-    if name not in ("sum", "prod", "mean", "median", "min", "max", "std", "var", "sem"):
-        raise TypeError(f"glassgrad cannot take the {name} of a traced column. Use NumPy for it.")
+    if name not in _STATISTICS:
+        problem = f"glassgrad has no derivative for pandas' {name}."
+        refuse(trace_error(problem, "Write this step with NumPy, on the column's `.to_numpy()`."))
     count, is_spread = x.shape[-1], name in ("std", "var", "sem")
     if count < max(min_count, ddof + 1 if is_spread else int(name not in ("sum", "prod"))):
         return np.nan
+    if name in ("first", "last"):
+        return x[..., 0 if name == "first" else -1]
     if name == "sem":
         return np.std(x, axis=-1, ddof=ddof) / np.sqrt(count)
     return getattr(np, name)(x, axis=-1, **({"ddof": ddof} if is_spread else {}))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -14,12 +15,15 @@ from glassgrad.capture.twins.tables.column import Column, as_column, entries
 from glassgrad.core.dispatch import WRAPPERS, Wrapper
 from glassgrad.core.errors import trace_error
 from glassgrad.core.primitive import Array
-from glassgrad.tracing import Tracer, as_array, is_traced, value_of
+from glassgrad.tracing import Tracer, as_array, is_traced, untraced, value_of
 
 Call = Callable[..., Any]
 
 _LABELLED = (pd.Series, pd.DataFrame)
-_ENTRY_BY_ENTRY = {"add", "sub", "mul", "div", "truediv", "floordiv", "mod", "pow", "clip"}
+_ENTRY_BY_ENTRY = {
+    "add", "sub", "subtract", "mul", "multiply", "div", "divide", "truediv", "floordiv", "mod",
+    "pow", "lt", "le", "gt", "ge", "between",
+}  # fmt: skip
 
 
 # The tracers inside a pandas object
@@ -145,6 +149,8 @@ def call(g: Any, args: Any, kwargs: Any) -> Any:
         return as_array(_array(owner)).astype(args[0] if args else kwargs.get("dtype"))
     if name == "dot":
         return product(owner, *args, **kwargs)
+    if name == "clip" and not kwargs.keys() - {"lower", "upper"}:
+        return _clipped(*([owner] if isinstance(owner, _LABELLED) else []), *args, **kwargs)
     if name in ("corr", "cov") and isinstance(owner, pd.Series) and len(args) == 1 and not kwargs:
         both = pd.concat([owner, *args], axis=1, join="inner", keys=[0, 1]).dropna()
         rows = _array(both).T
@@ -152,12 +158,30 @@ def call(g: Any, args: Any, kwargs: Any) -> Any:
     if name in ("rolling", "ewm", "expanding"):
         problem = f"glassgrad cannot follow pandas' {name} on traced values."
         refuse(trace_error(problem, "Use np.convolve, np.cumsum or a loop on its `.to_numpy()`."))
-    if name.removeprefix("r") in _ENTRY_BY_ENTRY:  # pandas takes a traced number for a sequence
-        model = owner if isinstance(owner, _LABELLED) else args[0]
-        args, kwargs = replace_tracers((args, kwargs), lambda x: x if x.ndim else _like(model, x))
+    if name.removeprefix("r") in _ENTRY_BY_ENTRY and isinstance(owner, _LABELLED):
+        # pandas would take a traced number for a sequence.
+        args, kwargs = replace_tracers((args, kwargs), lambda x: x if x.ndim else _like(owner, x))
     note_store(owner, None, owner)  # as for `frame.insert`
     args, kwargs = for_pandas((args, kwargs))
     return _gathered(g(*args, **kwargs))
+
+
+def relabelled(result: Any, g: Call, args: Any, kwargs: Any) -> Any:
+    """Some of NumPy's and SciPy's functions give a Series for a Series. Only a call tells which."""
+    if not is_traced(result) or not result.ndim or "out" in kwargs:
+        return result
+    args, kwargs = replace_tracers((args, kwargs), _real_copy)
+    with untraced(), np.errstate(all="ignore"):
+        model = g(*args, **kwargs)
+    return _like(model, result) if isinstance(model, _LABELLED) else result
+
+
+def _real_copy(x: Any) -> Any:
+    return copy.copy(x.value) if isinstance(x, Tracer) else _shown(x)
+
+
+def _clipped(x: Any, lower: Any = None, upper: Any = None) -> Any:
+    return operate(np.clip, x, lower, upper)
 
 
 def for_pandas(x: Any) -> Any:
