@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import gc
 import inspect
 import threading
 import tracemalloc
@@ -221,6 +222,19 @@ def test_out_by_position_and_options_at_their_defaults():
     assert_allclose(gg.grad(f)(np.array([1.0, 2.0])), [3, 5])
     with pytest.raises(gg.TraceError, match="casting"):
         gg.grad(lambda x: np.concatenate([x, x], casting="no").sum())(np.ones(2))
+
+
+def test_a_long_trace_pauses_the_cycle_collector_and_restores_it():
+    def f(x, fails):
+        for _ in range(25_000):
+            x = x + 1
+        assert not gc.isenabled()
+        return x / 2 if not fails else [][0]
+
+    assert gg.grad(f)(1.0, False) == 0.5 and gc.isenabled()
+    with pytest.raises(IndexError):
+        gg.grad(f)(1.0, True)
+    assert gc.isenabled()
 
 
 class TestCheckpoint:

@@ -52,8 +52,8 @@ def apply_to_one(
             if 0 in needs:
                 source.value = value
     tape.nodes.append(node)
-    if len(tape.nodes) > tape.limit:
-        tape.refuse_length()
+    if len(tape.nodes) > tape.milestone:
+        tape.pass_milestone()
     result = _new(Tracer)
     result.tape, result.node, result.value = tape, node, out
     result.writes = 0
@@ -130,8 +130,8 @@ def for_two(op: Primitive, compute: Binary, otherwise: Binary) -> Binary:
             if reads[2]:
                 node.value = out
         tape.nodes.append(node)
-        if len(tape.nodes) > tape.limit:
-            tape.refuse_length()
+        if len(tape.nodes) > tape.milestone:
+            tape.pass_milestone()
         result = _new(Tracer)
         result.tape, result.node, result.value = tape, node, out
         result.writes = 0

@@ -8,7 +8,9 @@ one its backward sweep is just more operations. Each open differentiation owns o
 from __future__ import annotations
 
 import contextlib
+import gc
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
@@ -23,6 +25,11 @@ from glassgrad.tracing.snapshots import snapshot
 
 #: About 4 GB of tape. A loop that never ends is refused here, before memory runs out.
 MAX_OPERATIONS = 10_000_000
+#: From here on Python's cycle collector, which finds nothing in a tape, would take half the time.
+_LONG = 20_000
+
+#: An array with more entries than this costs more to copy than an operation costs to record.
+LARGE = 4096
 
 PYTHON_NUMBERS: dict[type, np.dtype[Any]] = {kind: np.dtype(kind) for kind in (float, int, bool)}
 
@@ -62,7 +69,8 @@ class Tape:
         self.depth = 0  # open transformations
         self.differentiations = 0
         self.segments: list[Segment] = []
-        self.limit = MAX_OPERATIONS
+        self.limit_to(MAX_OPERATIONS)
+        self._paused_collector = False
         #: While set, new nodes take this origin instead of the user's current line.
         self.origin: Origin = None
         #: Set by `jit`: the tape will be compiled.
@@ -73,6 +81,8 @@ class Tape:
         self.expansions: dict[Node, Node] = {}
         #: Floats that were made into text. They need guards only if a number is read from text.
         self.shown: list[tuple[Node, Array]] = []
+        #: Large views that were taken, but whose steps may not have been recorded yet.
+        self.waiting: list[weakref.ref[Any]] = []
         self.refusal: TraceError | None = None
 
     def __enter__(self) -> Tape:
@@ -85,6 +95,8 @@ class Tape:
         if not self.depth:
             _thread.tape = None
             self.nodes, self.captured, self.expansions = [], [], {}
+            if self._paused_collector:
+                gc.enable()
         # NumPy hides a refusal behind its own error, and the user's code may have swallowed it.
         refusal, self.refusal = self.refusal, None
         if refusal and refusal is not error and isinstance(error, Exception | None):
@@ -94,6 +106,11 @@ class Tape:
     def replays(self) -> bool:
         """Whether these operations may run again on other values, so that guards matter."""
         return self.compiling or bool(self.segments)
+
+    @property
+    def shows_work(self) -> bool:
+        """Whether every value is kept, for an explanation or a diagnosis."""
+        return bool(self.segments) and any(segment.keep_values for segment in self.segments)
 
     def record(
         self,
@@ -128,8 +145,8 @@ class Tape:
         for segment in self.segments:
             segment.note(node, values, out)
         self.nodes.append(node)
-        if len(self.nodes) > self.limit:
-            self.refuse_length()
+        if len(self.nodes) > self.milestone:
+            self.pass_milestone()
         return node
 
     def input(self, value: Array) -> Node:
@@ -172,13 +189,21 @@ class Tape:
             node.op, node.inputs, node.params = ops.identity, (expansion,), NO_PARAMS
         return Graph(inputs, self.nodes, outputs)
 
-    def refuse_length(self) -> NoReturn:
-        self.refuse(
-            trace_error(
-                f"The function ran more than {self.limit:,} operations, which is the limit.",
-                "Check that its loops end, or make each operation work on a whole array.",
+    def limit_to(self, limit: int) -> None:
+        self.limit, self.milestone = limit, min(limit, _LONG)
+
+    def pass_milestone(self) -> None:
+        """The tape has become long, or too long."""
+        if len(self.nodes) > self.limit:
+            self.refuse(
+                trace_error(
+                    f"The function ran more than {self.limit:,} operations, which is the limit.",
+                    "Check that its loops end, or make each operation work on a whole array.",
+                )
             )
-        )
+        self.milestone = self.limit
+        self._paused_collector |= gc.isenabled()
+        gc.disable()
 
 
 def _source(op: Primitive, value: Array) -> Node:

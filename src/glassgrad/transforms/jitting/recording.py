@@ -92,7 +92,8 @@ def _static_parts(structure: tree.Structure) -> Iterator[Any]:
 
 def _trace(f: Callable[..., Any], call: Call, checks: list[Check], may_draw: bool) -> Recording:
     with Tape() as tape:
-        tape.compiling, tape.limit = True, min(tape.limit, MAX_OPERATIONS)
+        tape.compiling = True
+        tape.limit_to(min(tape.limit, MAX_OPERATIONS))
         inputs, tracers = [], []
         for leaf in call.leaves:
             node, tracer = _input(tape, leaf)
