@@ -13,7 +13,7 @@ from glassgrad.core.primitive import Array, dtype_of, shape_of
 from glassgrad.ops.indexing import ALL, Box, Place, box_place, points_place
 from glassgrad.tracing import conversions, operands, views
 from glassgrad.tracing.shortcuts import apply_to_one
-from glassgrad.tracing.tape import current_tape
+from glassgrad.tracing.tape import LARGE, current_tape
 from glassgrad.tracing.tracer import Tracer, is_traced, traced, value_of
 
 _PLAIN_ENDS = {int, type(None)}
@@ -34,17 +34,18 @@ def read(x: Tracer, index: Any) -> Any:
             params = {"index": box}
             if len(box) == 1 and type(index) is int:
                 return apply_to_one(ops.slice_, x, params)
-            if x.node is not None and x.tape.depth:
+            is_large_row = type(index) is int and x.value.size > LARGE * len(x.value)
+            if x.node is not None and x.tape.depth and not is_large_row:
                 return views.sliced(x, params, apply_to_one(ops.slice_, x, params))
     x, index = _without_lone_truth(x, index)
     place, taken, shape, is_view = select(x.shape, index)
     if is_view:
         part = views.view(x, place.reader, *place.indices, **place.params)
         return part if taken == shape else views.view(part, ops.reshape, shape=shape)
-    if isinstance(x, views.View) and x.is_stale and place.reader is ops.slice_:
-        box = views.in_base(x, place.params["index"])
-        if box is not None:  # one entry, without replaying the whole view
-            x, place = x.base, box_place(box)
+    if isinstance(x, views.View) and place.reader is ops.slice_:
+        path = views.short_cut(x, place.params["index"])
+        if path is not None:
+            return path[0](x.base)
     return ops.reshape_to(place.read(x), shape)
 
 

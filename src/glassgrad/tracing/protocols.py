@@ -161,7 +161,7 @@ def in_group(name: str, function: Callable[..., Any], args: Sequence[Any], kwarg
     if tape is None or tape.origin is not None:
         return function(*args, **kwargs)
     group = Group(name, user_site(2))
-    shows_work = bool(tape.segments) and any(segment.keep_values for segment in tape.segments)
+    shows_work = tape.shows_work
     if shows_work:
         group.args, group.kwargs = tree.map_leaves(_node_if_traced, (tuple(args), dict(kwargs)))
     tape.origin = group

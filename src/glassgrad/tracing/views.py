@@ -1,7 +1,9 @@
 """Views and writes.
 
 A view keeps its base and the steps that lead from it. A write through any of them gives the base
-a new node, and a view that has gone stale replays its steps when it is next read.
+a new node, and a view that has gone stale replays its steps when it is next read. A large view
+starts out stale, and parts of a stale view are taken from the base, so that a loop over
+`a.T[i]` or `a[0][i]` costs only the entries that it touches.
 
     base ──slice──> ──reshape──> view        view[i] = v  undoes the steps, last first,
       ↑────update────── reshape ──┘          and ends in a new node for the base
@@ -9,8 +11,8 @@ a new node, and a view that has gone stale replays its steps when it is next rea
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+import weakref
 from typing import Any
 
 import numpy as np
@@ -22,25 +24,9 @@ from glassgrad.core.ownership import is_sole_holder
 from glassgrad.core.primitive import Array, Primitive, dtype_of, shape_of
 from glassgrad.ops.indexing import Box, Place, box_place, points_place
 from glassgrad.tracing import advice
-from glassgrad.tracing.tape import Tape, current_tape
+from glassgrad.tracing.steps import Step, sliced_first, within
+from glassgrad.tracing.tape import LARGE, Tape, current_tape
 from glassgrad.tracing.tracer import Tracer, apply, is_traced, traced, value_of
-
-
-@dataclass(slots=True)
-class Step:
-    op: Primitive
-    params: Params
-    source: Shape  # of the array it applies to
-    indices: Sequence[Array] = ()
-
-    def __call__(self, x: Array) -> Array:
-        return self.op(x, *self.indices, **self.params)
-
-    def on_memory(self, array: np.ndarray) -> np.ndarray:
-        """The step as NumPy takes it: a true view, however small."""
-        if self.op is ops.slice_:
-            return array[(*self.params["index"], ...)]
-        return self.op.compute(array, *map(value_of, self.indices), **self.params)
 
 
 class View(Tracer):
@@ -91,8 +77,11 @@ class View(Tracer):
     def shape(self) -> Shape:
         if not self.is_stale:
             return self.current().shape
-        last = self.steps[-1]  # asking the shape must not cost a replay
-        return last.on_memory(np.broadcast_to(False, last.source)).shape
+        return self.steps[-1].shape  # asking the shape must not cost a replay
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
     @property
     def ndim(self) -> int:
@@ -114,19 +103,51 @@ def view(x: Array, op: Primitive, *indices: Array, read_only: bool = False, **pa
         return op(x, *indices, **params)  # a scalar cannot be written to, so nothing aliases it
     base, steps = (x.base, x.steps) if isinstance(x, View) else (x, ())
     step = Step(op, params, x.shape, indices)
-    if op is ops.slice_ and steps and steps[-1].op is ops.slice_:
-        *steps, last = steps  # type: ignore[assignment]
-        step = Step(op, {"index": _within(last, params["index"])}, last.source)
+    path = (*steps, step)
+    if op is ops.slice_ and steps:
+        if shorter := short_cut(x, params["index"]):
+            path = shorter
+        elif steps[-1].op is ops.slice_:
+            last = steps[-1]
+            path = (*steps[:-1], Step(op, {"index": within(last, params["index"])}, last.source))
     for index in indices:
         if is_traced(index) and base.node is None:
             _rebind(base, traced(base, index.tape))
-    result = View(base, (*steps, step), read_only or (isinstance(x, View) and x.read_only))
-    if is_traced(base):
-        if len(result.steps) > 1 and step.params is params and not x.is_stale:
+    result = View(base, path, read_only or (isinstance(x, View) and x.read_only))
+    if is_traced(base) and _can_wait(base, step):
+        base.tape.waiting.append(weakref.ref(result))
+    elif is_traced(base):
+        if steps and path[-1] is step and not x.is_stale:
             result._current, result.writes = step(x), base.writes
             result._current.value = np.asarray(result._current.value)
         result.current()
     return result
+
+
+def _can_wait(base: Tracer, step: Step) -> bool:
+    """Whether a new view is left stale. An explanation wants each step on the line that took it."""
+    if base.size <= LARGE or step.indices or base.tape.shows_work:
+        return False
+    return math.prod(step.shape) > LARGE
+
+
+def record_waiting(tape: Tape) -> None:
+    """Record the views that were left stale, so that a checkpoint saves them, not their bases."""
+    while tape.waiting:
+        if (x := tape.waiting.pop()()) is not None:
+            x.current()
+
+
+def short_cut(x: View, box: Box) -> tuple[Step, ...] | None:
+    """Steps from the base straight to a part of x, where going through x would cost more."""
+    if not x.is_stale:
+        if x.base.size <= LARGE or x.tape.shows_work:
+            return None
+        if not x.tape.may_overwrite(x.current().node):  # a checkpoint would have to save the base
+            return None
+        if 16 * math.prod(Step(ops.slice_, {"index": box}, x.shape).shape) > x.size:
+            return None
+    return sliced_first(x.steps, box)
 
 
 def sliced(x: Tracer, params: Params, part: Tracer) -> View:
@@ -153,36 +174,6 @@ def reshaped(x: Array, shape: Shape, only_if_contiguous: bool = False) -> Array:
 def _like(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     """Unfilled memory in the layout of `array`."""
     return np.empty_like(array, dtype, order="C" if 0 in array.strides else "K")
-
-
-def _within(outer: Step, box: Box) -> Box:
-    """One box for `box` taken from the result of the slice `outer`."""
-    inner, combined = iter(box), []
-    for entry, length in zip(outer.params["index"], outer.source, strict=True):
-        if isinstance(entry, slice):
-            entry = range(length)[entry][next(inner)]
-            if isinstance(entry, range):
-                stop = None if entry.stop < 0 else entry.stop
-                entry = slice(entry.start, stop, entry.step) if entry else slice(0, 0)
-        combined.append(entry)
-    return tuple(combined)
-
-
-def in_base(x: View, box: Box) -> Box | None:
-    """The same entries as a box of the base, where there is one that is cheap to find."""
-    for step in reversed(x.steps):
-        if step.op is ops.slice_:
-            box = _within(step, box)
-        elif any(isinstance(entry, slice) for entry in box):
-            return None
-        elif step.op is ops.transpose:
-            box = tuple([box[step.params["axes"].index(axis)] for axis in range(len(box))])
-        elif step.op is ops.reshape:
-            flat = np.ravel_multi_index(box, step.params["shape"]) if box else 0  # type: ignore[arg-type]
-            box = tuple(map(int, np.unravel_index(flat, step.source)))
-        else:
-            return None
-    return box
 
 
 def put(x: Tracer, place: Place | None, value: Array, add: bool = False) -> None:
@@ -240,19 +231,18 @@ def _put_through(x: View, place: Place | None, value: Array, add: bool) -> None:
     if x.read_only:
         raise ValueError("assignment destination is read-only")
     if place is not None:
-        box = in_base(x, place.params["index"]) if place.writer is ops.update else None
-        if box is not None:
+        if place.writer is ops.update and (path := sliced_first(x.steps, place.params["index"])):
             x._current = None
-            put(x.base, box_place(box), value, add)
+            for step in reversed(path[1:]):
+                value = step.undone(value)
+            put(x.base, box_place(path[0].params["index"]), value, add)
             return
         value = place.write(x, value, add)
     x._current = None
     *before, last = x.steps
     parent = View(x.base, tuple(before)) if before else x.base
-    if last.op is ops.reshape:
-        put(parent, None, ops.reshape_to(value, last.source))
-    elif last.op is ops.transpose:
-        put(parent, None, ops.transpose.transposed(value, last.source, **last.params))
+    if last.op in (ops.reshape, ops.transpose):
+        put(parent, None, last.undone(value))
     elif last.op is ops.slice_:
         put(parent, box_place(last.params["index"]), value)
     else:
@@ -263,13 +253,13 @@ def added_in_place(x: Any, ufunc: np.ufunc, other: Any) -> bool:
     """Do `u[1:] += other` as one update of u, where that is the same as read, add and write."""
     if ufunc not in (np.add, np.subtract) or len(x.steps) > 1 or x.steps[0].op is not ops.slice_:
         return False
-    if x.read_only or x.is_stale or not is_traced(other):
+    if x.read_only or not (is_traced(x) and is_traced(other)):
         return False
-    ours, theirs = x.node, other.node
-    if theirs.dtype.kind != "f" or theirs.dtype != ours.dtype or theirs.shape != ours.shape:
+    if other.dtype.kind != "f" or other.dtype != x.dtype or other.shape != x.shape:
         return False
+    change = detached(other) if ufunc is np.add else -other
     x._current = None
-    put(x.base, box_place(x.steps[0].params["index"]), other if ufunc is np.add else -other, True)
+    put(x.base, box_place(x.steps[0].params["index"]), change, True)
     return True
 
 

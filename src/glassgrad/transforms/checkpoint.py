@@ -8,6 +8,7 @@ from typing import Any
 from glassgrad.autodiff.replay import forget
 from glassgrad.capture.calling import call_traced
 from glassgrad.tracing import Segment, current_tape
+from glassgrad.tracing.views import record_waiting
 from glassgrad.transforms.boundary import named_after
 
 
@@ -22,9 +23,10 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
         tape = current_tape()
         if tape is None:
             return f(*args, **kwargs)
+        record_waiting(tape)
         with Segment(tape) as segment:
             result = call_traced(f, args, kwargs)
-        if not any(outer.keep_values for outer in tape.segments):
+        if not tape.shows_work:
             forget(segment)
         return result
 

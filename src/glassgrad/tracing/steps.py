@@ -1,0 +1,118 @@
+"""The steps that lead from an array to a view of it, and short cuts through them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from glassgrad import ops
+from glassgrad.core.node import Params, Shape
+from glassgrad.core.primitive import Array, Primitive
+from glassgrad.ops.indexing import Box
+from glassgrad.tracing.tracer import value_of
+
+
+@dataclass(slots=True)
+class Step:
+    op: Primitive
+    params: Params
+    source: Shape  # of the array it applies to
+    indices: Sequence[Array] = ()
+
+    def __call__(self, x: Array) -> Array:
+        return self.op(x, *self.indices, **self.params)
+
+    def on_memory(self, array: np.ndarray) -> np.ndarray:
+        """The step as NumPy takes it: a true view, however small."""
+        if self.op is ops.slice_:
+            return array[(*self.params["index"], ...)]
+        result: np.ndarray = self.op.compute(array, *map(value_of, self.indices), **self.params)
+        return result
+
+    @property
+    def shape(self) -> Shape:
+        """Of its result, without computing that."""
+        if self.op is ops.slice_:
+            return _box_shape(self.source, self.params["index"])
+        return self.on_memory(ops.broadcast.compute(np.False_, self.source)).shape
+
+    def undone(self, value: Array) -> Array:
+        """`value` arranged as it was before this reshape or transpose."""
+        assert isinstance(self.op, ops.Linear)
+        return self.op.transposed(value, self.source, **self.params)
+
+
+def within(outer: Step, box: Box) -> Box:
+    """One box for `box` taken from the result of the slice `outer`."""
+    inner, combined = iter(box), []
+    for entry, length in zip(outer.params["index"], outer.source, strict=True):
+        if isinstance(entry, slice):
+            entry = range(length)[entry][next(inner)]
+            if isinstance(entry, range):
+                stop = None if entry.stop < 0 else entry.stop
+                entry = slice(entry.start, stop, entry.step) if entry else slice(0, 0)
+        combined.append(entry)
+    return tuple(combined)
+
+
+def sliced_first(steps: Sequence[Step], box: Box) -> tuple[Step, ...] | None:
+    """Steps to the same entries as `steps` and then `box`, of which only the first is a slice.
+
+    So `a.T[i]` becomes `a[:, i]`, and the rest of `a` is never touched. None if there is no way.
+    """
+    after: list[Step] = []
+    for step in reversed(steps):
+        if step.op is ops.slice_:
+            box = within(step, box)
+        elif step.op is ops.transpose:
+            axes = step.params["axes"]
+            kept = [axis for axis, entry in zip(axes, box, strict=True) if type(entry) is slice]
+            box = tuple([box[axes.index(axis)] for axis in range(len(box))])
+            if kept != sorted(kept):
+                params = {"axes": tuple(map(sorted(kept).index, kept))}
+                after.append(Step(step.op, params, _box_shape(step.source, box)))
+        elif step.op is ops.reshape:
+            shape = step.params["shape"]
+            positions = _flat_positions(shape, box)
+            found = _box_at(step.source, positions) if positions else None
+            if found is None:
+                return None
+            if (part := _box_shape(step.source, found)) != (taken := _box_shape(shape, box)):
+                after.append(Step(step.op, {"shape": taken}, part))
+            box = found
+        else:
+            return None
+    return Step(ops.slice_, {"index": box}, steps[0].source), *reversed(after)
+
+
+def _box_shape(shape: Shape, box: Box) -> Shape:
+    pairs = zip(shape, box, strict=True)
+    return tuple([len(range(n)[entry]) for n, entry in pairs if isinstance(entry, slice)])
+
+
+def _flat_positions(shape: Shape, box: Box) -> range | None:
+    """Where a box's entries lie in the flattened array, if they are evenly spaced."""
+    start, step, count, stride = 0, 1, 1, 1
+    for length, entry in zip(reversed(shape), reversed(box), strict=True):
+        along = range(length)[entry] if isinstance(entry, slice) else range(entry, entry + 1)
+        if len(along) > 1:
+            if count == 1:
+                step = along.step * stride
+            elif along.step * stride != step * count:
+                return None
+        start, count, stride = start + along.start * stride, count * len(along), stride * length
+    return range(start, start + count * step, step)
+
+
+def _box_at(shape: Shape, positions: range) -> Box | None:
+    """The box whose entries have these positions in the flattened array, if there is one."""
+    box: list[int | slice] = []
+    for axis, length in enumerate(shape):
+        stride = math.prod(shape[axis + 1 :])
+        first, last = positions[0] // stride % length, positions[-1] // stride % length
+        step = max(1, positions.step // stride)
+        box.append(first if first == last else slice(first, last + 1, step))
+    return tuple(box) if _flat_positions(shape, tuple(box)) == positions else None
