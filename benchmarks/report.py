@@ -4,6 +4,8 @@ import math
 import os
 import platform
 import re
+import subprocess
+import sys
 from importlib.metadata import version
 from pathlib import Path
 
@@ -151,11 +153,20 @@ def machine():
     )
 
 
+def diagnose_table():
+    command = [sys.executable, "-m", "benchmarks.diagnose"]
+    table = subprocess.run(
+        command, cwd=PAGE.parent.parent, stdout=subprocess.PIPE, text=True
+    ).stdout
+    return f"```text\n{table}```"
+
+
 def write(results, page=PAGE):
     """Replace what stands between `<!-- name -->` and `<!-- end -->`, and draw the chart."""
     from benchmarks.chart import draw
 
-    sections = {table: markdown(results, table) for table in TABLES} | {"machine": machine()}
+    sections = {table: markdown(results, table) for table in TABLES}
+    sections |= {"machine": machine(), "diagnose": diagnose_table()}
     text = page.read_text(encoding="utf-8")
     text = re.sub(
         rf"<!-- ({'|'.join(sections)}) -->.*?<!-- end -->",
