@@ -146,7 +146,7 @@ class Body:
         elif stride in (0, 1):
             builder.store(value, pointer, position.mask)
         else:
-            for lane in range(position.count):
+            for lane in range(position.count or 0):
                 place = builder.offset(pointer, lane * stride, memory_type(dtype))
                 builder.store(builder.lane(value, lane), place)
 
