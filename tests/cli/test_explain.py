@@ -49,6 +49,13 @@ def test_lesson(solved, arguments, expected):
     assert {name: gradients[name] for name in expected} == expected
 
 
+@pytest.mark.parametrize("copy", ["a", "sum(a)", "+a", "aᵀ"])
+def test_a_copy_is_a_variable_of_its_own(solved, copy):
+    answer = solved(f"a = 3; b = {copy}; h = a*b; f = h")
+    assert answer["output"] == "f"
+    assert answer["gradients"] == {"a": 6, "b": 3, "h": 1, "f": 1}
+
+
 def test_nudges_and_comparison_follow_the_steps(glassgrad):
     options = ["--nudge", "b", "--compare-modes"]
     out = glassgrad("explain", "J = 2(a + b*c)", "a=4", "b=6", "c=3", *options).out
@@ -84,7 +91,9 @@ def test_the_figure_of_a_nudge_is_its_plot(glassgrad):
         ([PROBLEMS], "directory"),
         ([CIRCUIT, "--wrt", "X"], "Did you mean x?"),
         ([CIRCUIT, "--wrt", ","], "at least one name"),
-        ([CIRCUIT, "--lr", "0.1"], "wrt"),
+        ([CIRCUIT, "--lr", "0.1"], "--lr needs --wrt"),
+        ([CIRCUIT, "--wrt", "x,", "y"], "commas and no spaces"),
+        ([""], "nothing to differentiate"),
         ([CIRCUIT, "--wrt", "x", "--lr", "nan"], "positive"),
         ([CIRCUIT, "--wrt", "x", "--lr", "0,1"], "--lr"),
         ([CIRCUIT, "--steps", "3"], "lr"),

@@ -22,6 +22,10 @@ def refusal(text, *values):
         ("f = x + q", "q", "q is not defined"),
         ("f = 1 + xy", "xy", "write x*y"),
         ("f = xsin(y)", "xsin", "write x*sin(…)"),
+        ("θ1 = 1; f = θ₁x", "θ₁x", "write θ₁*x"),
+        ("f = ‖u‖₁", "₁", "sum(|x|)"),
+        ("f = 1.000,5x", "1.000,5", "as 1000.5"),
+        ("// the end", "// the end", "comment with #"),
         ("f = X", "X", "Did you mean x?"),
         ("f = sigmod(x)", "sigmod", "Did you mean sigmoid?"),
         ("f = sin x", "sin", "Write sin(x)"),
@@ -108,7 +112,7 @@ def test_limits(text, limit, tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "advice"),
-    [(b"", "no formula"), (b"x = 3", "no formula"), ("x=1;f=x".encode("utf-16"), "UTF-8")],
+    [(b"", "nothing to"), (b"x = 3", "nothing to"), ("x=1;f=x".encode("utf-16"), "UTF-8")],
 )
 def test_file_without_a_problem(content, advice, tmp_path):
     (tmp_path / "problem.txt").write_bytes(content)

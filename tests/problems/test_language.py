@@ -61,6 +61,10 @@ def value(text, *settings):
         ("(A.T @ v)[0] + (A^T v)[1]", 19),
         ("mse(u, v)", 4),
         ("𝑥*𝑦", 6),
+        ("-[x log(y) + (1-x) log(x)]", 2 * math.log(3) - 3 * math.log(2)),
+        ("[x + y]^2 - 2[x-y]", 23),
+        ("sum(2[1 -2]) + sum(-[x + y, 1]) + sum(-[-1 2])", -9),
+        ("‖u‖₂² + ||u||_2", 30),
     ],
 )
 def test_formula(formula, expected):
@@ -100,6 +104,7 @@ def test_arguments_supply_and_override_inputs():
     assert value("J = 2(a + b*c)", "a=4", "b=6", "c=3") == 44
     assert value(PROBLEMS / "nudge.txt", "b=1/2") == 11
     assert value(PROBLEMS / "neuron.txt", "θ1=0", "t2=0") == 0.5
+    assert value(PROBLEMS / "neuron.txt", "theta1=0", "theta_2=0") == 0.5
     assert value("sum(x)", "x=[4,2,6]") == 12
 
 

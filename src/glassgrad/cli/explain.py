@@ -68,9 +68,16 @@ def explain(
 ) -> None:
     """Work through a problem's forward and backward pass, step by step."""
     from glassgrad.explanation import explain_program
+    from glassgrad.explanation.descent import check_settings
     from glassgrad.explanation.outputs import FIGURES, render, save
     from glassgrad.problems import load
 
+    check_settings(wrt is not None, lr, steps, dashes="--")
+    if (wrt or nudge) and values and values[-1].rstrip(",").isidentifier():
+        raise InputError(
+            f"{values[-1]} stands alone. Join the names after --wrt or --nudge with commas and no "
+            f"spaces, or give it a value: {values[-1]}=1."
+        )
     parsed = load(problem, values or ())
     _check_output(output, form, problem)
     names = None if wrt is None else [parsed.spelled(name) for name in _listed(wrt, "--wrt")]

@@ -28,19 +28,24 @@ class Descent(NamedTuple):
     last: list[Array]
 
 
-def check_settings(has_wrt: bool, lr: Any, steps: Any) -> None:
+def check_settings(has_wrt: bool, lr: Any, steps: Any, dashes: str = "") -> None:
+    """`dashes` go before each setting's name, for someone who typed it as a flag."""
     if not _is_a(steps, numbers.Integral) or not 1 <= steps <= MAX_STEPS:
-        raise InputError(f"steps must be a whole number from 1 to {MAX_STEPS:,}, not {steps!r}.")
+        raise InputError(
+            f"{dashes}steps must be a whole number from 1 to {MAX_STEPS:,}, not {steps!r}."
+        )
     if lr is None:
         if steps != 1:
-            raise InputError("steps repeats the update, so it needs a learning rate: give lr.")
+            raise InputError(
+                f"{dashes}steps repeats the update, so it needs a learning rate: give {dashes}lr."
+            )
         return
     if not _is_a(lr, numbers.Real) or not (math.isfinite(lr) and lr > 0):
-        raise InputError(f"lr must be a positive number such as 0.01, not {lr!r}.")
+        raise InputError(f"{dashes}lr must be a positive number such as 0.01, not {lr!r}.")
     if not has_wrt:
         raise InputError(
-            "lr needs wrt, the names of the inputs to update, so that data is never updated by "
-            "accident."
+            f"{dashes}lr needs {dashes}wrt, the names of the inputs to update, so that data is "
+            "never updated by accident."
         )
 
 

@@ -49,6 +49,24 @@ class Cursor:
             return False
         return self.next.kind not in ("+", "-") or self.next.touches(self.after_next)
 
+    def encloses_a_term(self) -> bool:
+        """Whether the [ just taken only groups a sum within a formula, as in -[a + b]."""
+        depth, has_sum, at = 0, False, self.at
+        while (kind := self.tokens[at].kind) != "]" or depth:
+            if not depth and kind in (",", ";"):
+                return False
+            has_sum |= not depth and kind in ("+", "-") and self.is_infix(at)
+            depth += (kind in ("(", "[")) - (kind in (")", "]"))
+            at += 1
+        before = self.tokens[self.at - 2].kind if self.at > 1 else "end"
+        beside = {before, self.tokens[at + 1].kind}
+        return has_sum and not beside <= {"end", *"(),;[]"} and not beside & {"@", "ᵀ"}
+
+    def is_infix(self, at: int) -> bool:
+        """Whether a sign stands between two terms, as in a - b, and not before one: [a -b]."""
+        before, sign, after = self.tokens[at - 1 : at + 2]
+        return before.kind != "[" and before.touches(sign) == sign.touches(after)
+
     def between_rows(self) -> bool:
         return (self.last.kind, self.next.kind) == ("]", "[")
 
@@ -79,10 +97,11 @@ class Cursor:
 
     def decimal_comma(self, at: int) -> InputError:
         before, after = self.tokens[at - 1].span, self.tokens[at + 1].span
+        whole = str(before).replace(".", "")  # 1.000,5
         grouped = f", and thousands as {before}{after}" if len(str(after)) == 3 else ""
         return before.to(after).error(
             f"{before},{after} looks like a decimal comma. Write decimals with a point, as "
-            f"{before}.{after}{grouped}. In a list, put a space after each comma."
+            f"{whole}.{after}{grouped}. In a list, put a space after each comma."
         )
 
     def unexpected(self) -> InputError:

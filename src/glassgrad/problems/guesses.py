@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Collection
 
 from glassgrad.problems.operations import FUNCTIONS
-from glassgrad.problems.text import suggestion
+from glassgrad.problems.text import plainly, suggestion
 
 
 def advice_on(name: str, is_call: bool, variables: Collection[str]) -> str:
@@ -22,8 +22,9 @@ def advice_on(name: str, is_call: bool, variables: Collection[str]) -> str:
 
 def _as_product(name: str, variables: Collection[str]) -> list[str]:
     """Known names that spell `name` when they are run together, as x and y spell xy."""
+    known = set(map(plainly, variables))
     spelled: dict[int, list[str]] = {0: []}  # by the length of the prefix
     for start, end in itertools.combinations(range(len(name) + 1), 2):
-        if start in spelled and name[start:end] in variables:
+        if start in spelled and plainly(name[start:end]) in known:
             spelled[end] = [*spelled[start], name[start:end]]
     return spelled.get(len(name), [])

@@ -4,7 +4,7 @@ sum      product (+ or - product)...
 product  signed (* × · / @ or nothing, signed)...
 signed   - signed | √ signed | power          so -x^2 is -(x^2)
 power    atom (² ᵀ [index])... (^ signed)     so a^b^c is a^(b^c)
-atom     number | name | function(sum, ...) | (sum) | |sum| | ‖sum‖ | [sum, ...]
+atom     number | name | function(sum, ...) | (sum) | [sum] | |sum| | ‖sum‖ | [sum, ...]
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from glassgrad.problems.cursor import Cursor
 from glassgrad.problems.formula import Constant, Formula, Operation, Variable
 from glassgrad.problems.guesses import advice_on
 from glassgrad.problems.operations import OPERATORS, Function, function_named
-from glassgrad.problems.text import resolve
+from glassgrad.problems.text import plainly, resolve
 from glassgrad.problems.tokens import MAX_NESTING, Token
 
 _STARTS_FACTOR = ("number", "name", "(", "[", "√", "|", "‖")
@@ -187,11 +187,11 @@ class _Parser(Cursor):
             self.number(token)
         elif token.kind == "name":
             self.name(token)
-        elif token.kind == "[":
+        elif token.kind == "[" and not self.encloses_a_term():
             self.entries(token)
-        elif token.kind == "(":
+        elif token.kind in ("(", "["):
             self.sum()
-            self.expect(")")
+            self.expect(")" if token.kind == "(" else "]")
         else:
             self.bars(token)
 
@@ -206,7 +206,12 @@ class _Parser(Cursor):
         )
         if is_doubled:
             self.formula.pop()
-        self.emit(np.linalg.norm if is_doubled or opener.kind == "‖" else np.abs, 1, opener)
+        is_norm = is_doubled or opener.kind == "‖"
+        if is_norm and closer.touches(self.next) and str(self.next.span)[:1] in ("_", *"₁₂"):
+            order = self.expect("name")
+            if plainly(str(order.span)) != "2":
+                raise order.span.error("Only the 2-norm has bars. For the 1-norm, write sum(|x|).")
+        self.emit(np.linalg.norm if is_norm else np.abs, 1, opener)
 
     def number(self, token: Token) -> None:
         letter = "e" if "e" in str(token.span) else "E"

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glassgrad import ops
 from glassgrad.core.errors import InputError
 from glassgrad.core.primitive import Array
 from glassgrad.explanation.program import Notes, Program
@@ -19,6 +20,7 @@ from glassgrad.problems.operations import describe
 from glassgrad.problems.parser import parse_formula
 from glassgrad.problems.text import Span, Text, resolve, suggestion
 from glassgrad.problems.tokens import Token, statements
+from glassgrad.tracing import is_traced
 
 
 class Assignment(NamedTuple):
@@ -41,12 +43,16 @@ class Problem:
     def run(self, inputs: Mapping[str, Array], notes: Notes | None = None) -> Array:
         """The output for these inputs, which may be tracers."""
         values = dict(inputs)
-        for name, formula, span, lineno in self.assignments:
+        for assignment in self.assignments:
+            name, formula, span, lineno = assignment
             if notes:
                 notes.line(lineno, " ".join(re.sub("#.*", "", str(span)).split()))
-            values[name] = evaluate(formula, values)
+            value = evaluate(formula, values)
+            if any(_is_same(value, values[read.name]) for read in assignment.reads):
+                value = ops.identity(value)  # in `b = a`, b has a gradient of its own
+            values[name] = value
             if notes:
-                notes.name(name, values[name])
+                notes.name(name, value)
         return values[self.assignments[-1].name]
 
     def program(self) -> Program:
@@ -58,6 +64,10 @@ class Problem:
         return resolve(name, {*self.inputs, *[each.name for each in self.assignments]}) or name
 
 
+def _is_same(a: Array, b: Array) -> bool:
+    return is_traced(a) and is_traced(b) and a.node is b.node
+
+
 def load(argument: str, settings: Sequence[str] = ()) -> Problem:
     """The problem in a file, or the argument itself if it reads as a formula."""
     if os.path.exists(argument) or _looks_like_a_path(argument, bool(settings)):
@@ -66,7 +76,7 @@ def load(argument: str, settings: Sequence[str] = ()) -> Problem:
 
 
 def _looks_like_a_path(argument: str, has_settings: bool) -> bool:
-    if "=" in argument:
+    if "=" in argument or not argument.strip():
         return False
     is_formula = has_settings or re.search(r"[*+^(]", argument)
     return not is_formula or bool(re.search(r"\.[a-z]+$", argument))
@@ -81,8 +91,8 @@ def parse(text: Text, settings: Sequence[str] = ()) -> Problem:
     formulas = [assignment for assignment in written if assignment.reads]
     if not formulas:
         raise InputError(
-            f"There is no formula in {text.name}. A problem gives values, such as x = 3, and "
-            "then computes with them, as in f = x^2."
+            f"There is nothing to differentiate in {text.name}. A problem gives values, such as "
+            "x = 3, and then computes with them, as in f = x^2."
         )
     used = {variable.name for assignment in formulas for variable in assignment.reads}
     for setting in given:
@@ -139,10 +149,10 @@ def _sides(tokens: list[Token], may_be_bare: bool) -> tuple[list[Token], list[To
                 raise tokens[at].span.error("Something is missing after =.")
             return tokens[:at], tokens[at + 1 :]
     # A line that opens with a sign was probably meant to continue the one before.
-    if may_be_bare and not (kinds[0] in "+-" and tokens[0].span.lineno > 1):
+    if may_be_bare and not (kinds[0] in "+-*×·/@" and tokens[0].span.lineno > 1):
         return [], tokens
     hint = "Start a comment with #."
-    if kinds[0] in "+-*×·/@":
+    if kinds[0] in "+-*×·/@" and kinds[:2] not in (["/", "/"], ["/", "*"]):
         hint = "To continue the line before, end that line with the sign."
     span = tokens[0].span.to(tokens[-1].span)
     raise span.error(f"This is not an assignment such as x = 3. {hint}")

@@ -11,6 +11,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from glassgrad.core.errors import InputError
+from glassgrad.explanation.maths.names import GREEK
 
 MAX_CHARACTERS = 1_000_000
 _SHOWN = 40  # characters on each side of the place that an error points at
@@ -80,7 +81,7 @@ def _width(text: str) -> int:
 
 
 def resolve(name: str, known: Collection[str]) -> str | None:
-    """The known name that is meant. `θ1` finds `θ₁`, which is harder to type."""
+    """The known name that is meant. `θ1` and `theta1` find `θ₁`, which is harder to type."""
     if name in known:
         return name
     plain = plainly(name)
@@ -90,8 +91,9 @@ def resolve(name: str, known: Collection[str]) -> str | None:
 
 @functools.lru_cache(maxsize=4096)
 def plainly(name: str) -> str:
-    """`x₁` and `x_1` both become `x1`."""
-    return re.sub(r"_(?=\d)", "", unicodedata.normalize("NFKC", name))
+    """`θ₁` and `theta_1` both become `theta1`."""
+    spelled = "".join(GREEK.get(c, c) for c in unicodedata.normalize("NFKC", name))
+    return re.sub(r"_(?=\d)", "", spelled)
 
 
 def suggestion(name: str, known: Collection[str]) -> str:
