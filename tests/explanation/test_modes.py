@@ -17,7 +17,7 @@ def test_the_delivery_network_counted_by_hand():
 def test_most_of_a_neurons_gradient_is_local():
     assert_says(
         gg.explain(neuron, 2, -1, 0.5, 1).compare_modes(),
-        "∂v/∂θ1 = ∂v/∂v × ∂v/∂u × ∂u/∂θ1 = ∂v/∂v × (v × (1 - v)) × t1",
+        "∂f/∂θ1 = ∂f/∂v × ∂v/∂u × ∂u/∂θ1 = ∂f/∂v × (v × (1 - v)) × t1",
         "quadratic",
         "∂f/∂v = Σ ∂f/∂w × ∂w/∂v",
         "linear",

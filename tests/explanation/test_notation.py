@@ -80,3 +80,9 @@ def test_numbers():
 def test_stacked_matrices():
     product = ex.literal(2) * ex.literal(np.array([[1, -20], [300, 4]]))
     assert stacked(product) == ["2 × ⎡  1  -20⎤", "    ⎣300    4⎦"]
+
+
+def test_dividing_by_a_matrix_does_not_look_like_its_inverse():
+    write = latex.Latex().write
+    assert write(ex.ONE / ex.literal(2)) == r"\frac{1}{2}"
+    assert write(ex.ONE / ex.literal(np.eye(2))).startswith(r"1 / \begin{bmatrix}")

@@ -149,7 +149,62 @@ def test_gradients_add_at_a_branch():
 
 
 def test_a_variable_times_itself_has_two_shares():
-    assert_says(gg.explain(lambda x: x * x, 3), "used more than once", "= 3 + 3 = 6", "= 2 x")
+    e = gg.explain(lambda x: x * x + 1, 3)
+    assert_says(e, "used more than once", "via t1, use 1", "via t1, use 2", "= 3 + 3 = 6", "= 2 x")
+    assert "∂t1/∂x" not in str(e)  # that is 2x, and each use has only half of it
+
+
+def test_a_composite_has_the_numbers_put_into_its_meaning():
+    e = gg.explain(np.mean, np.array([1.0, 2]))
+    assert_says(e, "= sum(a) / 2 = sum([1, 2]) / 2 = 1.5", "(∂f/∂f) / 2 × ones(2)")
+
+
+def test_a_negative_factor_is_bracketed_by_itself():
+    e = gg.explain(lambda u, v: u @ v, np.array([1, -2]), np.array([3, 4]))
+    assert_says(e, "1 × 3 + (-2) × 4")
+
+
+def test_class_labels_are_data():
+    def loss(z, labels):
+        return gg.nn.cross_entropy(z, labels)
+
+    e = gg.explain(loss, np.array([[1, 2], [0, 0]]), np.array([1, 0]))
+    assert set(e.gradients) == {"z", "loss"}
+    assert_says(e, "(softmax(z, axis=1) - one_hot(labels)) / 2", "1 at each row's class")
+
+
+def test_rounding_error_is_called_that():
+    weights = np.array([0.1, 0.2, -0.3])
+    assert_says(gg.explain(lambda x: np.sum(x * weights), 1.0), "e-17", "The terms of this sum")
+    tiny = gg.explain(lambda x: np.sum(x * (1e-20 * weights**2)), 1.0)
+    assert "cancel" not in str(tiny)
+
+
+@pytest.mark.parametrize(
+    ("f", "usual", "special"),
+    [
+        (np.power, (2, 2), (0, 2)),
+        (np.maximum, (2, 1), (1, 1)),
+        (lambda x: np.clip(x, 0, 1), (0.5,), (1,)),
+    ],
+)
+def test_a_formula_for_a_special_case_is_not_given_as_general(f, usual, special):
+    usual, special = str(gg.explain(f, *usual)), str(gg.explain(f, *special))
+    assert "In symbols" in usual
+    assert "In symbols" not in special
+
+
+def test_the_corner_of_an_absolute_value():
+    assert_says(gg.explain(np.abs, 0), "there is a corner")
+
+
+def test_a_step_that_passes_no_gradient_says_so():
+    assert_says(gg.explain(lambda x: gg.stop_gradient(x) * x, 2), "No gradient passes back")
+
+
+def test_the_worked_update_is_of_an_entry_that_moves():
+    e = gg.explain(lambda w: w[1] ** 2, np.array([5.0, 1]), wrt="w", lr=0.1)
+    assert_says(e, "new w[1] = 1 - 0.1 × 2 = 0.8")
 
 
 def test_the_nudging_lesson():

@@ -6,6 +6,7 @@ neither, gives them through `Notes`.
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -80,7 +81,8 @@ def from_function(f: Callable[..., Any], args: Sequence[Any]) -> Program:
             )
         return result
 
-    title = getattr(f, "__name__", None) or type(f).__name__
+    named = f.func if isinstance(f, functools.partial) else f
+    title = getattr(named, "__name__", None) or type(named).__name__
     inputs = dict(zip(names, args, strict=True))
     return Program("f" if title == "<lambda>" else title, inputs, run, _surroundings(f))
 

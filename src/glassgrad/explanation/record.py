@@ -18,8 +18,12 @@ def listed(value: Array) -> Any:
     array = np.asarray(value)
     if array.dtype.kind not in "fiub":
         return array.astype(str).tolist()
-    finite = np.isfinite(array)
-    return (array if finite.all() else np.where(finite, array.astype(object), None)).tolist()  # type: ignore[call-overload]
+    if array.dtype.kind == "f":
+        array = np.asarray(array + 0.0)  # -0.0 becomes 0.0
+    if not np.all(finite := np.isfinite(array)):
+        array = array.astype(object)
+        array[~finite] = None
+    return array.tolist()
 
 
 def of_work(work: Work, descent: Descent | None) -> dict[str, Any]:

@@ -184,7 +184,10 @@ def _tidy_rule(step: Step, position: int, arriving: Expr) -> Expr | None:
         formula = _chain(step, position, arriving, {**formulas, last: result})
     except NoFormulaError:
         return None
-    return _if_short(algebra.tidy(formula, {formulas[last]: result}))
+    formula = algebra.tidy(formula, {formulas[last]: result})
+    # An infinity in a composite's rule belongs to its guards against overflow, which teach nothing.
+    is_guarded = any(x.op == "number" and np.isinf(float(x.label)) for x in ex.walk(formula))
+    return None if is_guarded and len(step.nodes) > 1 else _if_short(formula)
 
 
 def _chain(step: Step, position: int, arriving: Expr, formulas: dict[Node, Expr]) -> Expr:

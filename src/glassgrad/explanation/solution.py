@@ -11,18 +11,18 @@ import numpy as np
 
 from glassgrad.core import tree
 from glassgrad.core.errors import InputError
-from glassgrad.core.primitive import Array
+from glassgrad.core.primitive import Array, dtype_of
 from glassgrad.explanation import record
 from glassgrad.explanation.assembly import assemble
 from glassgrad.explanation.descent import check_settings, descend
 from glassgrad.explanation.document import Document
-from glassgrad.explanation.model import Variable, suggestion
+from glassgrad.explanation.model import Variable, Work, suggestion
 from glassgrad.explanation.modes import Comparison, compare
 from glassgrad.explanation.narration import narrate
 from glassgrad.explanation.nudging import Nudge, nudge
 from glassgrad.explanation.outputs import Part
 from glassgrad.explanation.program import Program, from_function
-from glassgrad.explanation.running import first_run
+from glassgrad.explanation.running import Run, first_run, run
 
 if TYPE_CHECKING:
     from glassgrad.debug.report import Report
@@ -72,7 +72,12 @@ class Explanation(Part):
         self, program: Program, wrt: Sequence[str] | None, lr: float | None, steps: int
     ) -> None:
         self._program, self._run = program, first_run(program, wrt)
-        self._work = work = assemble(program, self._run)
+        work = assemble(program, self._run)
+        labels = _labels(self._run, work) if wrt is None else set()
+        if labels and (others := set(self._run.varied) - labels):
+            self._run = run(program, self._run.leaves, others)
+            work = assemble(program, self._run)
+        self._work = work
         self._descent = None if lr is None else descend(program, self._run, work, float(lr), steps)
 
     @functools.cached_property
@@ -128,6 +133,18 @@ class Explanation(Part):
         from glassgrad.explanation.circuit import figure
 
         return figure(self._work, form)
+
+
+def _labels(start: Run, work: Work) -> set[int]:
+    """The arrays of whole numbers that are read, but only to choose with, such as class labels."""
+    return {
+        at
+        for at in start.varied
+        if dtype_of(start.leaves[at].value).kind in "iu"
+        and (x := work.inputs[at]).shape
+        and x.uses
+        and not any(position in step.varied for step, position in x.uses)
+    }
 
 
 def _owned(value: Array) -> Array:

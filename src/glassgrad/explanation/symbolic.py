@@ -6,11 +6,15 @@ import functools
 import operator
 from collections.abc import Callable
 
+import numpy as np
+
+from glassgrad import ops
 from glassgrad.explanation.maths import algebra
 from glassgrad.explanation.maths import expression as ex
 from glassgrad.explanation.maths.expression import Expr
-from glassgrad.explanation.model import Variable, Work
+from glassgrad.explanation.model import Step, Variable, Work
 from glassgrad.explanation.rules import agrees, definition, gradient_symbol, rule_of, symbol
+from glassgrad.tracing import untraced
 
 #: A result with more nodes than this says less than its steps did.
 _LONGEST = 40
@@ -40,6 +44,33 @@ def in_own_names(work: Work) -> dict[Variable, Expr]:
 def in_inputs(work: Work) -> dict[Variable, Expr]:
     """Each gradient in terms of the inputs alone."""
     return _gradients(work, lambda variable: False)
+
+
+def is_general(work: Work) -> bool:
+    """Whether every rule's formula holds at other values too. At a tie or a zero it need not."""
+    steps = [step for step in work.steps if step.result.is_reached]
+    # An opaque operation, such as a user's own, may refuse any other value.
+    steps = [x for x in steps if not any(isinstance(node.op, ops.Opaque) for node in x.nodes)]
+    moves = [(1, 1e-3), (1, -1e-3), (-1, 1e-3)]
+    return all(_holds_elsewhere(step, *move) for step in steps for move in moves)
+
+
+def _holds_elsewhere(step: Step, sign: int, shift: float) -> bool:
+    rng = np.random.default_rng(0)
+    free = [x for x in step.operands if x.node.dtype.kind == "f" and not x.is_constant]
+    moved = {x: sign * x.value + shift * rng.uniform(1, 2, x.shape) for x in free}
+    operands = [moved.get(x, x.value) for x in step.operands]
+    with untraced(), np.errstate(all="ignore"):
+        moved[step.result] = step.apply(operands)
+    arriving = rng.uniform(1, 2, step.result.shape)
+    sent = step.pull(arriving, dict(enumerate(operands)))
+    symbols = {symbol(x): ex.name(x.name, value) for x, value in moved.items()}
+    formulas = {at: rule_of(step, at, ex.name("∂", arriving)).formula for at in step.varied}
+    return all(
+        agrees(ex.substitute(formula, symbols), sent[at], arriving)
+        for at, formula in formulas.items()
+        if formula and np.all(np.isfinite(np.asarray(sent[at])))
+    )
 
 
 def _gradients(work: Work, keeps: Callable[[Variable], bool]) -> dict[Variable, Expr]:

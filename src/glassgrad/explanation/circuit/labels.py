@@ -34,7 +34,10 @@ def wire(variable: Variable, arrives: bool, continues: bool) -> str:
     above = [name, value] if variable.size != 1 else [name + _text(" = ") + value]
     below = "" if variable.gradient is None else _value(variable.gradient, RED, bold=True)
     above[0] = _text("↳ ", WIRE) * arrives + above[0] + _text(" ↴", WIRE) * continues
-    return _table([*map(_cell, above), _LINE, _cell(below)], 'cellpadding="3"')
+    # An input starts after a gap, or it would seem to branch off a wire that passes by.
+    gap = "" if variable.step else _cell("", 'width="8" cellpadding="0"')
+    rows = [*map(_cell, above), _LINE, _cell(below)]
+    return _table([gap + row for row in rows], 'cellpadding="3"')
 
 
 def gate(gate: Gate) -> str:

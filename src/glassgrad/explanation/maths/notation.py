@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from glassgrad.explanation.maths import numbers
-from glassgrad.explanation.maths.expression import Expr
+from glassgrad.explanation.maths.expression import Expr, walk
 from glassgrad.explanation.maths.reading import axis_options
 
 # How tightly each form binds.
@@ -66,7 +66,8 @@ class Notation:
         return ", ".join(items)
 
     def fraction(self, top: str, bottom: str) -> str:
-        return f"{top} / {bottom}"
+        """Used only by a notation that `stacks`."""
+        raise NotImplementedError
 
     def raised(self, base: str, exponent: str) -> str:
         small = {"2": "²", "3": "³", "T": "ᵀ"}
@@ -98,18 +99,16 @@ class Notation:
             # Mixed products are bracketed, since no convention ranks @ against ⊙.
             mixed = level == PRODUCT and args[0].op != op
             left = self._at(args[0], POWER if mixed else max(level, SUM))
-            return self.infix(left, sign, self._at(args[1], right)), level
+            second = _with_sign_grouped(args[1]) if level == SUM else args[1]
+            return self.infix(left, sign, self._at(second, right)), level
         if op in ("chain", "equals"):
             sign, level = ("×", PRODUCT) if op == "chain" else ("=", PHRASE)
             parts = [self._at(x, level) for x in args]
             return functools.reduce(lambda left, right: self.infix(left, sign, right), parts), level
         if op == "multiply":
             return self._product(*args)
-        if op == "divide" and self.stacks:
-            return self.fraction(*map(self.write, args)), PRODUCT
         if op == "divide":
-            left, level = self._factor(args[0])
-            return self.fraction(left, self._at(args[1], POWER)), level
+            return self._quotient(*args)
         if op == "prefixed":
             return self.word(expr.label) + self.write(args[0]), POWER
         if op == "negative":
@@ -119,6 +118,10 @@ class Notation:
         if op == "grouped":
             text, level = self._form(args[0])
             return text, level if level > PRODUCT or args[0].op == "divide" else min(level, SUM)
+        if op == "bracketed":
+            return self.fenced("(", self.write(args[0]), ")"), ATOM
+        if op == "indicator" and (labels := hot_labels(expr)):
+            return self.word("one_hot") + self.fenced("(", self.write(labels), ")"), ATOM
         if op == "index":
             return self._base(args[0]) + self._subscript(expr.label, args[1:]), ATOM
         if op in ("put_at", "added_at"):
@@ -157,9 +160,22 @@ class Notation:
             return self.fenced("(", text, ")"), PRODUCT
         return text, min(level, PRODUCT)
 
+    def _is_slashed(self, expr: Expr) -> bool:
+        """One over a matrix, built up, would look like its inverse."""
+        return expr.op == "divide" and (
+            not self.stacks or any(x.op == "array" and len(x.shape) > 1 for x in walk(expr))
+        )
+
+    def _quotient(self, top: Expr, bottom: Expr) -> Written:
+        if not self._is_slashed(top / bottom):
+            return self.fraction(self.write(top), self.write(bottom)), PRODUCT
+        is_derivative = top.op == "derivative" and not self.stacks  # ∂L/∂y / 3 has two readings
+        left, level = (self._at(top, ATOM), PRODUCT) if is_derivative else self._factor(top)
+        return self.infix(left, "/", self._at(bottom, POWER)), level
+
     def _product(self, left: Expr, right: Expr) -> Written:
         first, level = self._factor(left)
-        is_slashed = not self.stacks and "divide" in (right.op, *[x.op for x in right.args[:1]])
+        is_slashed = any(map(self._is_slashed, (right, *right.args[:1])))
         is_bracketed = is_slashed or right.op in ("matmul", "outer")
         second = self._at(right, POWER if is_bracketed else PRODUCT)
         if math.prod(left.shape) > 1 and math.prod(right.shape) > 1:
@@ -227,6 +243,23 @@ class Notation:
         gap = [self.word("⋮")] * len(places(shape[1], 3))
         rows = places(shape[0], 3 if self.stacks else 2)
         return self.matrix([gap if at is None else row(array[at], 3) for at in rows])
+
+
+def _with_sign_grouped(term: Expr) -> Expr:
+    """A later term of a sum reads (-1) × 2, and not (-1 × 2)."""
+    if term.op != "multiply" or term.args[0].op != "number" or not term.args[0].label < 0:
+        return term
+    return term.with_args([Expr("bracketed", term.args[:1]), term.args[1]])
+
+
+def hot_labels(indicator: Expr) -> Expr | None:
+    """The labels in [labels[:, None] = [0, 1, 2]], which is known as their one-hot encoding."""
+    if indicator.args[0].op != "equal":
+        return None
+    column, classes = indicator.args[0].args
+    is_column = column.op == "index" and column.label.endswith(":, None")
+    is_range = classes.op == "array" and np.array_equal(classes.value, range(classes.shape[-1]))
+    return column.args[0] if is_column and is_range else None
 
 
 text = Notation().write

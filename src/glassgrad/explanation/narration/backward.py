@@ -97,6 +97,8 @@ class _Teller:
         """What one step sends: the whole gradient, unless the operand has other uses."""
         operand = step.operands[at]
         via = step.result.name if self.senders[operand] > 1 else ""
+        if len(uses := _uses(step, at)) > 1:
+            via += f", use {uses.index(at) + 1}"
         return ex.derivative(self.work.output.name, operand.name, step.sent[at], via)
 
     def step(self, step: Step) -> Iterator[Block]:
@@ -124,7 +126,8 @@ class _Teller:
             lines.append(Line(filled))
         if not is_shut_out and (plain := _with_local_evaluated(step, at, rule, arriving, is_exact)):
             lines.append(Line(plain, "" if lines[1:] else "the local derivative in numbers"))
-        if step.result is self.work.output and lines[1:]:  # the first line would only repeat `left`
+        # The first line would only repeat `left`, or would call one use's slope the whole slope.
+        if (step.result is self.work.output or _uses(step, at)[1:]) and lines[1:]:
             lines[:2] = [Line(lines[1].formula, lines[1].note or _FORM)]
         yield equation(left, [*lines, result_line(sent)])
         yield from self.remarks.on_notation(formula if is_exact else None)
@@ -172,6 +175,11 @@ class _Teller:
         if samples:
             rows = [[self.gradient(x), value_cell(x.gradient)] for x in samples]
             yield table(["Gradient", "Value"], rows)
+
+
+def _uses(step: Step, at: int) -> list[int]:
+    """Each position of this operand in the step, as x has two in x × x."""
+    return [use for use in step.varied if step.operands[use] is step.operands[at]]
 
 
 def _with_local_evaluated(

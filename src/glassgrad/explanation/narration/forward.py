@@ -77,13 +77,11 @@ def _step(work: Work, step: Step) -> Iterator[Block]:
     result, formula = symbol(step.result), definition(step)
     filled, spelled = numbers_in(formula), computation(step)
     is_composite = len(step.nodes) > 1 and formula.op == "call" and not is_entrywise(step)
-    meaning = spelled if is_composite and spelled and len(text(spelled)) <= _LONGEST else None
-    lines = [
-        Line(meaning) if meaning else None,
-        Line(filled or meaning or formula),
-        result_line(step.result.value),
-    ]
-    yield equation(result, lines)
+    if is_composite and spelled and _is_instructive(spelled):
+        sides = [spelled, numbers_in(spelled) or filled]
+    else:
+        sides = [filled or formula]
+    yield equation(result, [*map(Line, filter(None, sides)), result_line(step.result.value)])
     if spelled and not is_entrywise(step):
         yield from entry_by_entry(result, spelled, is_wanted=is_product(step))
     is_first = all(np.all(np.isfinite(x.value)) for x in step.operands)
@@ -91,6 +89,17 @@ def _step(work: Work, step: Step) -> Iterator[Block]:
         yield paragraph("This step is given finite numbers, and its result is not finite.")
     if not step.result.uses and step.result is not work.output:
         yield paragraph("No later step on the way to {} reads this.", symbol(work.output))
+    elif step.result.node.dtype.kind == "f" and _blocks_gradient(step):
+        yield paragraph("No gradient passes back through this step.")
+
+
+def _is_instructive(spelled: Expr) -> bool:
+    """Whether a composite's primitives say what it means, and not just how it shuffles axes."""
+    return len(text(spelled)) <= _LONGEST and not any(x.op == "reshape" for x in ex.walk(spelled))
+
+
+def _blocks_gradient(step: Step) -> bool:
+    return not step.varied and any(x.gradient is not None for x in step.operands)
 
 
 def _fold(fold: Fold) -> Iterator[Block]:

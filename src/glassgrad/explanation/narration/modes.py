@@ -90,14 +90,27 @@ def _locality(work: Work) -> Iterator[Block]:
         ((step, at),) = path[-1].branches
         slopes.append(rule_of(step, at).local if step.result.size == 1 else None)
         path.append(step.result)
-    stops = [x for x in path[:-1] if x.is_named] + path[-1:]
+    stops = [x for x in path if x.is_named or x is work.output]
+    if stops[1:]:  # end at a name that the reader knows
+        del path[path.index(stops[-1]) + 1 :], slopes[len(path) - 1 :]
+    else:
+        stops.append(path[-1])
+    outer = next((name for name in "fFE" if name not in work.named), "total")
     local = [ex.derivative(of.name, by.name) for of, by in itertools.pairwise(stops[::-1])]
-    arriving = gradient_symbol(work.output, path[-1])
-    sides = [gradient_symbol(work.output, path[0]), ex.chained(arriving, *local)]
+    arriving, sides = gradient_symbol(work.output, path[-1]), [local]
+    if is_last := path[-1] is work.output:
+        arriving = ex.derivative(outer, work.output.name)
     if None not in slopes:
-        factors = [ex.grouped(slope) for slope in slopes[::-1] if slope and slope != ex.ONE]
-        sides += [ex.chained(arriving, *factors)] if factors else []
-    ending = ", and here there is no more of it" if path[-1] is work.output else ""
-    yield paragraph("Almost all of a parameter's gradient is local:")
-    yield Equation(sides[0], [Line(side) for side in sides[1:]])
-    yield paragraph("Only {} needs the rest of the graph{}.", arriving, ending)
+        sides.append([ex.grouped(slope) for slope in slopes[::-1] if slope and slope != ex.ONE])
+    if is_last:
+        yield paragraph(
+            "Suppose that {} were part of a larger graph, with the output {}. Almost all of a "
+            "parameter's gradient would be local:",
+            symbol(work.output),
+            ex.name(outer),
+        )
+    else:
+        yield paragraph("Almost all of a parameter's gradient is local:")
+    left = ex.derivative(outer if is_last else work.output.name, path[0].name)
+    yield Equation(left, [Line(ex.chained(arriving, *factors)) for factors in sides if factors])
+    yield paragraph("Only {} needs the rest of the graph.", arriving)

@@ -13,7 +13,7 @@ from glassgrad.explanation.maths import expression as ex
 from glassgrad.explanation.maths import numbers
 from glassgrad.explanation.maths.entries import subscript
 from glassgrad.explanation.maths.expression import Expr
-from glassgrad.explanation.maths.notation import text
+from glassgrad.explanation.maths.notation import hot_labels, text
 from glassgrad.explanation.model import Step, Variable, Work
 from glassgrad.explanation.narration.forward import is_product
 from glassgrad.explanation.narration.working import listing, paragraph, sentences
@@ -48,8 +48,10 @@ class Remarks:
         phrases = []
         if any(x.op == "multiply" and " ⊙ " in text(x) for x in parts) and self.is_new("⊙"):
             phrases.append(say("{} multiplies entry by entry.", Expr("word", (), "⊙", ())))
-        if (brackets := [x for x in parts if x.op == "indicator"]) and self.is_new("[]"):
-            phrases.append(say("{} is 1 where that holds, and 0 elsewhere.", brackets[0]))
+        for indicator in [x for x in parts if x.op == "indicator"]:
+            where = "at each row's class" if hot_labels(indicator) else "where that holds"
+            if self.is_new(where):
+                phrases.append(say("{} is 1 {}, and 0 elsewhere.", indicator, where))
         if phrases:
             yield sentences(["Notation:"], *phrases)
 
@@ -84,6 +86,10 @@ class Remarks:
     def on_operand(self, step: Step, at: int, rule: Rule) -> Iterator[Block]:
         if rule.gate is not None and rule.gate.size:
             yield sentences(_gates(step.operands[at], rule.gate), _tie(step, at))
+        if step.name == "absolute" and np.any(np.equal(step.operands[at].value, 0)):
+            yield paragraph("At exactly 0 there is a corner, and the slope counts as 0.")
+        if step.operands[at].size < step.result.size and _cancels(step, at, rule):
+            yield paragraph("The terms of this sum cancel. What is left is rounding error.")
         is_first = np.all(np.isfinite(step.result.gradient))  # type: ignore[arg-type]
         if is_first and not np.all(np.isfinite(step.sent[at])):
             yield paragraph(
@@ -127,6 +133,15 @@ class Remarks:
             )
         else:
             yield paragraph("The prediction {} is on target, so its gradient is 0.", name)
+
+
+def _cancels(step: Step, at: int, rule: Rule) -> bool:
+    if rule.local_value is None:
+        return False
+    sent = np.abs(step.sent[at])
+    with np.errstate(all="ignore"):
+        terms = np.abs(step.result.gradient * rule.local_value)
+    return bool(0 < sent.max(initial=0) < 8 * np.finfo(sent.dtype).eps * terms.max(initial=0))
 
 
 def _with_value(variable: Variable) -> Expr:

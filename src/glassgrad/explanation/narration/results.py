@@ -103,12 +103,17 @@ def _in_inputs(work: Work) -> Iterator[Block]:
     wanted = [x for x in work.parameters if x.is_reached]
     is_scalar = all(x.size == 1 for x in [*work.inputs, *[step.result for step in work.steps]])
     longest = 80 if is_scalar else 40
-    known = [x for x in wanted if x in formulas and len(text(formulas[x])) <= longest]
-    if known and (is_scalar or known == wanted):
+    known = [x for x in wanted if x in formulas and _reads_well(formulas[x], longest)]
+    if known and (is_scalar or known == wanted) and symbolic.is_general(work):
         has_branches = any(node.op is ops.guard for node in work.nodes)
         yield paragraph("In symbols{}:", ", along the branches taken" if has_branches else "")
         for x in known:
             yield Paragraph([ex.equals(gradient_symbol(work.output, x), formulas[x])])
+
+
+def _reads_well(formula: Expr, longest: int) -> bool:
+    is_cut_up = any(x.op == "index" and x.args[0].args for x in ex.walk(formula))
+    return len(text(formula)) <= longest and not is_cut_up
 
 
 def _reading(work: Work, parameter: Variable) -> list[Phrase]:

@@ -75,8 +75,8 @@ def _moved(work: Work, parameter: Variable, value: Array, rate: Expr) -> Iterato
     lines = [Line(formula), Line(filled) if filled else None, result_line(value)]
     yield equation(ex.updated(old), lines)
     if parameter.size > 1:
-        is_small = numbers.is_small(parameter.shape)
-        place = (0,) * len(parameter.shape) if is_small else numbers.largest(parameter.gradient)
+        is_small, gradient = numbers.is_small(parameter.shape), np.asarray(parameter.gradient)
+        place = numbers.largest(gradient != 0 if is_small else gradient)  # the first that moves
         if row := worked_entry(ex.name(parameter.name, value), formula, place):
             yield Paragraph(say("For example, {}.", ex.equals(ex.updated(row[0]), *row[2:])))
 
