@@ -26,6 +26,7 @@ def check(glassgrad, tmp_path):
         "DW2 = [-46; -80.5]; DB_1 = [-46, 23]",
         "W2.grad = array([[-46. ],\n       [-80.5]])\ngrad_b1: [-46., 23.]",
         "dW2 = a1 * dy_hat = [[2 * -23], [3.5 * -23]]\ndb1 = -23 * [2, -1]",
+        "dW2 = -23 [2, 3.5]ᵀ\ndb1 = [-46, 23]^T",
         "W2 = [[-46], [-161/2]]\nb1 = [-4.6e1, 23]",
     ],
 )
@@ -44,6 +45,10 @@ def test_the_example_sheet_has_one_mistake(glassgrad):
     assert out.count("follows from da1") == 2
 
 
+def test_a_hat_may_be_typed_in_any_way(check):
+    assert check("dŷ = -23").status == check("dL/dyhat = -23").status == 0
+
+
 def test_values_from_the_command_line(check):
     assert check("dx = -2\ndy = 3", "f = x*y", "x=3", "y=-2").status == 0
     status, out, _ = check("dz = 5", "f = x*z + y*z", "x=-2", "y=5", "z=-4")
@@ -55,6 +60,7 @@ def test_values_from_the_command_line(check):
     [
         ("", "no answers"),
         ("dW3 = 1", "no variable W3"),
+        ("dq = 1", "b2, z1, a1, y_hat, L."),
         ("db2 -23", "not an answer"),
         ("db2 =", "answer is missing"),
         ("db2 = -23,5", "decimal comma"),

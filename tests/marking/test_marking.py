@@ -178,6 +178,30 @@ def test_what_counts_as_sensible_rounding(true, passing, failing):
     assert [x for x in passing + failing if e.check({"x": x}).ok] == passing
 
 
+@pytest.mark.parametrize("relu", [gg.nn.relu, lambda z: np.maximum(z, 0)])
+@pytest.mark.parametrize("slope", [0, 0.5, 1])
+def test_any_usual_slope_on_a_corner_is_right(relu, slope):
+    def f(w):
+        z = 2 * w
+        return np.sum(3 * relu(z))
+
+    e, dz = gg.explain(f, np.array([0.0, 1, -1])), np.array([3 * slope, 3, 0])
+    assert e.check({"z": dz, "w": 2 * dz}).findings == []
+    assert mistakes(e.check({"z": -dz, "w": -2 * dz})) == [("sign", "dz")]
+    assert not e.check({"z": [2, 3, 0]}).ok and not e.check({"z": [3, 3, 3]}).ok
+
+
+def test_either_side_may_win_a_tie_but_not_both():
+    e = gg.explain(lambda x, y: np.maximum(x, y), 1.0, 1.0)
+    tried = [(1, 0), (0, 1), (0.5, 0.5), (1, 1), (0, 0)]
+    assert [x for x in tried if e.check(dict(zip("xy", x, strict=True))).ok] == tried[:3]
+
+
+def test_a_large_factor_is_not_named_by_chance():
+    e = gg.explain(lambda x: np.sin(x), 1.5)
+    assert mistakes(e.check({"x": 29})) == [("wrong-value", "dx")]
+
+
 def test_rounding_may_be_carried_along():
     def f(w):
         u = 100 * w

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection
+import unicodedata
+from collections.abc import Collection, Mapping
+
+import numpy as np
 
 from glassgrad.core.errors import InputError
+from glassgrad.core.primitive import Array
 from glassgrad.core.source import Location
 from glassgrad.explanation.marking import Answer
-from glassgrad.problems.formula import Inspector, evaluate
+from glassgrad.problems.formula import Formula, Inspector, Operation, evaluate
 from glassgrad.problems.parser import parse_formula
 from glassgrad.problems.problem import Problem
 from glassgrad.problems.text import Span, Text, plainly, resolve, suggestion
@@ -26,7 +30,7 @@ _LIST_MARK = re.compile(r"^[^\S\n]*(?:\(?\w{1,2}\)|\d+\.|[-*•])[^\S\n]+(?=[^\W
 
 
 def read_answers(
-    path: str | os.PathLike[str], problem: Problem, variables: Collection[str]
+    path: str | os.PathLike[str], problem: Problem, variables: Mapping[str, Array]
 ) -> dict[str, Answer]:
     """Each gradient, by the name of its variable. In `dx = 2*3 = 6` the last part counts."""
     output = problem.assignments[-1].name
@@ -43,7 +47,7 @@ def read_answers(
         if signs[-1] == len(tokens) - 1:
             raise tokens[-1].span.error("The answer is missing. To leave it out, start with #.")
         label = tokens[0].span.to(tokens[signs[0] - 1].span)
-        name, is_bare = _variable(label, variables, output)
+        name, is_bare = _variable(label, variables, problem)
         labels.setdefault(is_bare, label)
         if len(labels) == 2:
             raise labels[True].error(
@@ -55,10 +59,17 @@ def read_answers(
         formula = parse_formula(tokens[signs[-1] + 1 :], hint="An answer must end in numbers.")
         lines[name] = label.lineno
         place, source = Location(text.name, lines[name]), label.to(tokens[-1].span)
-        answers[name] = Answer(evaluate(formula, {}, inspect), place, " ".join(str(source).split()))
+        value = evaluate(formula, {}, inspect)
+        if _is_transposed(formula) and np.shape(variables[name]) == (*np.shape(value), 1):
+            value = np.reshape(value, (-1, 1))  # on paper, [1, 2]ᵀ is a column
+        answers[name] = Answer(value, place, " ".join(str(source).split()))
     if not answers:
         raise InputError(f"There are no answers in {text.name}. Write one a line, as dx = -4.")
     return answers
+
+
+def _is_transposed(formula: Formula) -> bool:
+    return any(isinstance(item, Operation) and item.compute is np.transpose for item in formula)
 
 
 def _without_layout(text: Text, variables: Collection[str], output: str) -> Text:
@@ -88,18 +99,25 @@ def _find(written: str, variables: Collection[str], output: str) -> tuple[str, b
         if name := resolve(reading, variables):
             return name, reading is written
     for reading in readings:
-        alike = [x for x in variables if plainly(x).casefold() == plainly(reading).casefold()]
+        alike = [x for x in variables if _loosely(x) == _loosely(reading)]
         if len(alike) == 1:
             return alike[0], reading is written
     return None
 
 
-def _variable(label: Span, variables: Collection[str], output: str) -> tuple[str, bool]:
-    written = "".join(str(label).split())
+def _loosely(name: str) -> str:
+    """`ŷ`, `yhat` and `Y_hat` all become `yhat`."""
+    letters = unicodedata.normalize("NFD", plainly(name)).casefold()
+    return letters.replace("\N{COMBINING CIRCUMFLEX ACCENT}", "hat").replace("_", "")
+
+
+def _variable(label: Span, variables: Collection[str], problem: Problem) -> tuple[str, bool]:
+    written, output = "".join(str(label).split()), problem.assignments[-1].name
     if found := _find(written, variables, output):
         return found
     name = _readings(written, output)[0]
     if "/" in name:
         raise label.error(f"Only gradients of the output are marked, as in d{output}/dx.")
-    hint = suggestion(name, variables) or f" It has {', '.join(list(variables)[:12])}."
+    named = [*problem.inputs, *[assignment.name for assignment in problem.assignments]]
+    hint = suggestion(name, named) or f" It has {', '.join(named[:12])}{', …' * (len(named) > 12)}."
     raise label.error(f"The problem has no variable {name}.{hint}")

@@ -10,7 +10,7 @@ import numpy as np
 from glassgrad.debug.report import Finding, Report
 from glassgrad.explanation.marking import remarks, slips
 from glassgrad.explanation.marking.remarks import label, shown, through
-from glassgrad.explanation.marking.replay import Branch, Replay, Slip
+from glassgrad.explanation.marking.replay import Branch, Replay, Slip, is_on_a_corner
 from glassgrad.explanation.marking.sheet import Answer, matches, read
 from glassgrad.explanation.model import Step, Variable, Work
 
@@ -19,15 +19,19 @@ _MOST_STEPS_SEARCHED = 60
 
 
 def mark(work: Work, answers: Any) -> Report:
-    marker = _Marker(work, read(work, answers))
+    sheet = read(work, answers)
     with np.errstate(all="ignore"):
-        verdicts = {variable: marker.verdict(variable) for variable in marker.sheet}
-    return remarks.report(marker.sheet, verdicts, marker.blame)
+        marker = _Marker(Replay(work), sheet)
+        # Exactly on a corner, the slope of either side, or their mean, is as good as ours.
+        if marker.badness and any(map(is_on_a_corner, work.steps)):
+            others = [_Marker(Replay(work, sides), sheet) for sides in ([-1], [1], [-1, 1])]
+            marker = min(marker, *others, key=lambda each: each.badness)
+        return remarks.report(marker.sheet, marker.verdicts, marker.blame, marker.replay.truth)
 
 
 class _Marker:
-    def __init__(self, work: Work, sheet: dict[Variable, Answer]) -> None:
-        self.replay = Replay(work)
+    def __init__(self, replay: Replay, sheet: dict[Variable, Answer]) -> None:
+        self.replay = replay
         self.sheet = {variable: sheet[variable] for variable in sorted(sheet, key=self.replay.turn)}
         self.slips: list[Slip] = []
         #: The answers marked so far: as written, and as they were before rounding.
@@ -35,13 +39,17 @@ class _Marker:
         self.meant: dict[Variable, np.ndarray] = {}
         #: For a variable whose gradient is wrong, the answer in which that first showed.
         self.blame: dict[Variable, Variable] = {}
+        self.verdicts = {variable: self._verdict(variable) for variable in self.sheet}
+        kinds = [x.kind for x in self.verdicts.values() if x and not x.is_note]
+        #: The mistakes, counting double those that no particular slip need have caused.
+        self.badness = len(kinds) + sum(kind in ("wrong-value", "factor") for kind in kinds)
 
-    def verdict(self, variable: Variable) -> Finding | None:
+    def _verdict(self, variable: Variable) -> Finding | None:
         value = self.sheet[variable].value
         if value.shape != variable.shape and not value.size == variable.size == 1:
             return self._misshapen(variable, value)
         self.written[variable] = value = value.reshape(variable.shape)
-        self.meant[variable] = truth = np.asarray(variable.gradient, float)
+        self.meant[variable] = truth = self.replay.truth(variable)
         if matches(value, truth):
             return None
         follows, earlier = self._follow(variable), self._inherited(variable)
@@ -102,7 +110,7 @@ class _Marker:
             if rows is not None and value.shape == rows.shape:
                 cause += " It is not summed over the batch."
                 return self._finding(variable, "not-summed", cause, slips.BATCH_FIX)
-        targets = variable.gradient, self._follow(variable)
+        targets = self.replay.truth(variable), self._follow(variable)
         if value.T.shape == variable.shape and any(matches(value.T, x) for x in targets):
             fix = f"Transpose it. {self._rule(variable)}"
             return self._finding(variable, "transpose", f"{cause} It is transposed.", fix)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ def report(
     sheet: Mapping[Variable, Answer],
     verdicts: Mapping[Variable, Finding | None],
     blame: Mapping[Variable, Variable],
+    truth: Callable[[Variable], np.ndarray],
 ) -> Report:
     findings = [finding for finding in verdicts.values() if finding]
     rows = []
@@ -35,7 +36,7 @@ def report(
         verdict, right = "right", ""
         if finding:
             verdict = f"follows from {label(blame[variable])}" if finding.is_note else "WRONG"
-            right = shown(variable.gradient)
+            right = shown(truth(variable))
         rows.append([label(variable), verdict, shown(sheet[variable].value), right])
     width = 4 if findings else 3
     header = ["", "verdict", "your answer", "right answer"]

@@ -10,6 +10,9 @@ import numpy as np
 
 from glassgrad.explanation.model import Step, Variable, Work
 
+GATES = ("relu", "leaky_relu", "maximum", "minimum", "max", "min", "amax", "amin", "where", "clip")
+_CORNERS = {*GATES, "abs", "absolute"} - {"where"}
+
 
 class Branch(NamedTuple):
     """One use of a variable, on the way back."""
@@ -33,14 +36,21 @@ class Slip(NamedTuple):
 
 
 class Replay:
-    def __init__(self, work: Work) -> None:
-        self._output = work.output
+    """Exactly on a corner, a gate takes glassgrad's slope, or the mean of the `sides`, -1 and 1."""
+
+    def __init__(self, work: Work, sides: Sequence[int] = ()) -> None:
+        self._output, self._sides = work.output, sides
         self._order = {step.result: at for at, step in enumerate(work.steps)}
         self.uses: dict[Variable, list[tuple[Step, int]]] = defaultdict(list)
         for step in work.steps:
             for at in step.varied if step.result.is_reached else ():
                 self.uses[step.operands[at]].append((step, at))
         self._pulled: dict[tuple[Step, int], list[np.ndarray | None]] = {}
+
+    def truth(self, variable: Variable) -> np.ndarray:
+        if self._sides:
+            return self.follow(variable, {}, [])
+        return np.asarray(variable.gradient, float)
 
     def turn(self, variable: Variable) -> tuple[int, bool]:
         """Sorts variables in the order that the sweep finishes them, a layer's weights first."""
@@ -88,10 +98,32 @@ class Replay:
             arriving = gradients[step.result]
             key = step, hash(arriving.tobytes())
             if key not in self._pulled:
-                self._pulled[key] = step.pull(arriving)
+                self._pulled[key] = _pull(step, arriving, self._sides)
             sent = self._pulled[key][at]
             branches.append(Branch(step, at, arriving, np.asarray(0.0 if sent is None else sent)))
         return branches
+
+
+def is_on_a_corner(step: Step) -> bool:
+    if step.name not in _CORNERS or not step.varied or not step.result.is_reached:
+        return False
+    ones, at = np.ones(step.result.shape), step.varied[0]
+    return bool(np.any(_pull(step, ones, [-1])[at] != _pull(step, ones, [1])[at]))
+
+
+def _pull(step: Step, arriving: np.ndarray, sides: Sequence[int]) -> list[np.ndarray | None]:
+    if not sides or step.name not in _CORNERS:
+        return step.pull(arriving)
+    pulls = [step.pull(arriving, _beside(step, side)) for side in sides]
+    return [None if x[0] is None else np.mean(x, axis=0) for x in zip(*pulls, strict=True)]
+
+
+def _beside(step: Step, side: int) -> dict[int, np.ndarray]:
+    """A gate's input, moved by a few roundings. Earlier entries move further, which parts ties."""
+    at = step.varied[0]
+    x = np.asarray(step.operands[at].value)
+    unit = np.finfo(x.dtype).eps * max(1.0, np.max(np.abs(x), initial=0, where=np.isfinite(x)))
+    return {at: (x + side * unit * np.linspace(32, 4, x.size).reshape(x.shape)).astype(x.dtype)[()]}
 
 
 def total(branches: Sequence[Branch]) -> np.ndarray:

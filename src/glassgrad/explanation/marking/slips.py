@@ -12,11 +12,10 @@ import numpy as np
 from glassgrad import ops
 from glassgrad.core.primitive import Array
 from glassgrad.debug.mismatches import factor
-from glassgrad.explanation.marking.replay import Branch, Slip, total
+from glassgrad.explanation.marking.replay import GATES, Branch, Slip, total
 from glassgrad.explanation.maths.numbers import number
 from glassgrad.explanation.model import Step, Variable
 
-_GATES = ("relu", "leaky_relu", "maximum", "minimum", "max", "min", "amax", "amin", "where", "clip")
 _MINUS_SIGNS = {
     "negative": "A minus sign in the formula is a minus sign in the gradient too.",
     "cos": "The derivative of cos(u) is -sin(u).",
@@ -100,7 +99,7 @@ def _keeps_shape(step: Step, at: int) -> bool:
 
 
 def _gates(step: Step, at: int) -> Iterator[_Wrong]:
-    if step.name not in _GATES:
+    if step.name not in GATES:
         return
     operand = step.operands[at]
     if step.result.size != 1 and not _keeps_shape(step, at):
@@ -262,7 +261,9 @@ def scaled(variable: Variable, step: Step, ratio: float) -> Slip | None:
     size = max(abs(ratio), 1 / abs(ratio))
     whole = round(size)
     exact = math.copysign(whole if abs(ratio) > 1 else 1 / whole, ratio)
-    if exact == 1 or abs(size - whole) > 0.02 * min(size, 5):
+    # One number is near some large multiple of any other, so then it must be one exactly.
+    room = 1e-3 if variable.size == 1 and whole > 12 else 0.02 * min(size, 5)
+    if exact == 1 or abs(size - whole) > room:
         return None
     kind, fix = "factor", "Look for a power, a mean or a constant on the way back to it."
     if whole == 1:
