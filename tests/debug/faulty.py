@@ -4,6 +4,7 @@ import inspect
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
 import glassgrad as gg
 
@@ -140,6 +141,36 @@ def cosine_past_one(c):
     return np.arccos(c)  # here
 
 
+@fault("non-finite-value", np.array([-1.0, 2]), says="`np.where(mask, value, 0)`")
+def masked_by_a_product(x):
+    return np.sum((x > 0) * np.sqrt(x))  # here
+
+
+@fault("non-finite-value", 100.0, y, says="`norm.logpdf`")
+def log_of_a_density(mean, y):
+    return np.sum(np.log(stats.norm.pdf(y, mean)))  # here
+
+
+@fault("non-finite-value", 50.0, says="`norm.logsf`")
+def log_of_a_tail(x):
+    return np.log(1 - stats.norm.cdf(x))  # here
+
+
+@fault("non-finite-value", 1e-9, says="slogdet")
+def log_of_a_determinant(size):
+    return np.log(np.linalg.det(size * np.eye(40)))  # here
+
+
+@fault("non-finite-value", np.full(200, 0.01), says="np.sum(np.log(x))")
+def log_of_a_product(p):
+    return np.log(np.prod(p))  # here
+
+
+@fault("non-finite-value", 2.0, 0.9 - T, says=("`gamma.logpdf` gives -inf at index [2]", "domain"))
+def data_outside_the_support(shape, data):
+    return np.sum(stats.gamma.logpdf(data, shape))  # here
+
+
 # Gradients that are not finite
 
 
@@ -269,6 +300,28 @@ def overwritten(p):
     u[0] = p[1]
     u[:2] = 0.0  # here
     return np.sum(u + p[0])
+
+
+@fault("zero-gradient", 9.0, y, says=("`prod` gives 0", "underflows"))
+def likelihood_that_underflows(mean, y):
+    densities = stats.norm.pdf(y, mean)
+    return np.prod(densities)  # here
+
+
+@fault("zero-gradient", w[:, None], X, says="cancel at `softmax`")
+def softmax_of_one_score(w, X):
+    p = gg.nn.softmax(X @ w)  # here
+    return np.mean((p - 0.5) ** 2)
+
+
+@fault("zero-gradient", np.array([0.0, 2]), T, says=("`p[1]` is zero", "by `p[0]`, which is 0"))
+def no_amplitude(p, t):
+    return np.sum((p[0] * np.sin(p[1] * t) - 1) ** 2)  # here
+
+
+@fault("zero-gradient", 1.5, says="as text")
+def through_text(x):
+    return float(f"{x}") ** 2  # here
 
 
 # Layers
@@ -424,6 +477,21 @@ def residual_as_a_norm(w, X, y):
     return np.linalg.norm(X @ w - y)  # here
 
 
+@fault("broadcast", w, X, y)
+def targets_made_a_column(w, X, y):
+    return np.mean((X @ w - y[:, None]) ** 2)  # here
+
+
+@fault("broadcast", w[:, None], X, y, says="`norm.logpdf` combines")
+def column_in_a_density(w, X, y):
+    return -np.sum(stats.norm.logpdf(y, X @ w))  # here
+
+
+@fault("broadcast", w[:, None], X, LABELS)
+def column_of_rates(w, X, counts):
+    return -np.sum(stats.poisson.logpmf(counts, np.exp(X @ w)))  # here
+
+
 # Kinks
 
 
@@ -452,6 +520,13 @@ def special_case(x):
     if x == 1:  # here
         return 2 * x
     return x**2 + 1
+
+
+@fault("kink", 0.0, says="its slope too")
+def special_case_with_no_slope(x):
+    if x == 0:  # here
+        return 1.0
+    return np.expm1(x) / x
 
 
 @fault("kink", np.zeros(3), says="`norm`")

@@ -1,7 +1,7 @@
 """Programs with no fault, many of which look as though they had one."""
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 import glassgrad as gg
 
@@ -53,6 +53,16 @@ def kernel_with_an_earlier_column(x, z):
 def pairs_with_data_made_a_column(z, data):
     column = data[:, None]
     return np.mean(np.abs(column - z)) + np.sum((data[:, None] - z) ** 2)
+
+
+@healthy(w, X, y)
+def pairs_of_predictions_and_targets(w, X, y):
+    return np.mean(((X @ w)[:, None] - y[None, :]) ** 2 + (y[:, None] - (X @ w)[None, :]) ** 2)
+
+
+@healthy(a, b[:, None])
+def mixture_of_densities(centres, points):
+    return np.sum(special.logsumexp(stats.norm.logpdf(points, centres), axis=1))
 
 
 @healthy(a[:, None], b)
@@ -241,6 +251,24 @@ def moving_average(rate, signal):
     for value in signal:
         mean = (1 - rate) * mean + rate * value
     return mean
+
+
+@healthy(np.array([0.5, 0.1]))
+def epidemic_that_dies_out(p):
+    well, ill, total = 0.99, 0.01, 0.0
+    for _ in range(200):
+        well, ill = well - p[0] * well * ill, ill + p[0] * well * ill - p[1] * ill
+        total = total + ill**2
+    return total
+
+
+@healthy(0.15)
+def decay_measured_at_each_step(rate):
+    x, total = 1.0, 0.0
+    for _ in range(100):
+        x = x - rate * x
+        total = total + x**2
+    return total
 
 
 @healthy(0.7)

@@ -121,7 +121,13 @@ def test_a_function_too_noisy_to_confirm_says_so():
         return x + 0.01 * math.sin(1e20 * x)
 
     report = gg.check_grad(f, 1.0, grad=lambda x: 1.0)
-    assert report.ok and "noise" in str(report)
+    assert report.ok and "too noisy" in str(report)
+    assert "too noisy" in str(gg.check_grad(lambda x: 1e17 + np.sin(x), 1.0, grad=np.sin))
+
+
+def test_float32_is_not_called_noisy():
+    args = [each.astype(np.float32) for each in (w, X, y)]
+    assert "nois" not in str(gg.check_grad(squares, *args, grad=squares_gradient))
 
 
 def test_float32_at_a_minimum_passes():
@@ -140,6 +146,32 @@ def test_a_pattern_is_named(factor, words):
 
     finding = only(gg.check_grad(squares, w, X, y, grad=wrong))
     assert words in finding.message and finding.source.startswith("def wrong")
+
+
+def test_entries_in_the_wrong_order_are_named():
+    report = gg.check_grad(squares, w, X, y, grad=lambda *args: squares_gradient(*args)[::-1])
+    assert "wrong order" in only(report).message
+
+
+def test_a_small_missing_term_is_not_taken_for_a_pattern():
+    S = X.T @ X
+    report = gg.check_grad(lambda M: np.sum(M**2 + 1e-3 * np.sin(M)), S, grad=lambda M: 2 * M)
+    assert "entries. `gg.grad(f)`" in only(report).message
+
+
+def test_a_symmetric_formula_is_recognised_and_the_fix_works():
+    def f(A):
+        return 2 * np.sum(np.log(np.diag(np.linalg.cholesky(A))))
+
+    assert "symmetric" in only(gg.check_grad(f, X.T @ X, grad=np.linalg.inv)).message
+    assert gg.check_grad(lambda A: f((A + A.T) / 2), X.T @ X, grad=np.linalg.inv).ok
+
+
+def test_a_list_may_have_an_array_for_its_gradient():
+    assert gg.check_grad(optimize.rosen, [1, 2, 3], grad=optimize.rosen_der).ok
+    assert gg.check_grad(lambda w: X @ w, [1, 2, 3, 4], grad=lambda w: X).ok
+    report = gg.check_grad(optimize.rosen, (1, 2, 3), grad=spoilt(optimize.rosen_der, 1, 2))
+    assert "`x[1]`" in only(report).message
 
 
 def test_a_transposed_matrix_is_named():
@@ -198,6 +230,11 @@ def test_a_jacobian_is_checked():
 def test_a_kink_is_no_bug(f, x):
     report = gg.check_grad(f, x)
     assert only(report).kind == "kink" and report.ok
+
+
+def test_a_special_case_that_loses_the_slope_shows_it():
+    report = gg.check_grad(lambda x: 1.0 if x == 0 else np.expm1(x) / x, 0.0)
+    assert "gives 0, but finite differences give 0.5" in only(report).message
 
 
 def test_a_bug_is_found_beside_a_kink():
@@ -280,6 +317,10 @@ def test_what_cannot_be_checked_says_why():
     assert only(gg.check_grad(lambda x: np.sqrt(x), 0.0)).kind == "non-finite-gradient"
     assert only(gg.check_grad(np.sin, 0.0, grad=lambda x: np.nan)).kind == "non-finite-gradient"
     assert only(gg.check_grad(lambda x: x**1.5, np.float64(0))).kind == "unchecked"
+
+
+def test_a_library_function_is_blamed_on_the_callers_line():
+    assert only(gg.check_grad(np.sum, np.array([np.nan, 1]))).filename == __file__
 
 
 def test_misuse_is_explained():

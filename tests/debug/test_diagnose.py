@@ -41,7 +41,7 @@ def test_independent_causes_are_each_reported():
 
 def test_ties_in_pythons_max_and_in_a_sort_of_columns_are_kinks():
     assert kinds(lambda x: np.sum(np.sort(x, axis=0)[0]), np.array([[1.0, 2], [1, 3]])) == ["kink"]
-    assert "kink" in kinds(lambda x: max(x[0], x[1]), np.array([2.0, 2]))
+    assert kinds(lambda x: max(x[0], x[1]), np.array([2.0, 2])) == ["kink"]
 
 
 def test_argnums_chooses_what_must_have_a_gradient():
@@ -55,6 +55,11 @@ def test_argnums_chooses_what_must_have_a_gradient():
 def test_a_compiled_function_is_blamed_on_its_own_line():
     case = faulty.CASES["log_of_a_negative"]
     assert gg.diagnose(gg.jit(case.f), *case.args).findings[0].lineno == case.lineno
+
+
+def test_vmap_is_not_taken_for_a_loop():
+    (finding,) = gg.diagnose(lambda x: np.sum(gg.vmap(np.sqrt)(x)), np.array([0.0, 1])).findings
+    assert "pass" not in finding.message
 
 
 def test_an_overflow_on_the_way_back_comes_with_the_sizes():

@@ -60,6 +60,11 @@ def test_a_network_has_no_findings(activation, dtype):
     assert gg.check_grad(loss, model, x, labels).findings == []
 
 
+def test_a_fresh_network_on_a_grid_from_zero_has_no_findings():
+    x, model = np.linspace(0, 1, 40)[:, None], gg.nn.MLP([1, 16, 16, 1], seed=2)
+    assert gg.diagnose(lambda model: np.mean((model(x) - x) ** 2), model).findings == []
+
+
 def test_a_gated_recurrent_network_has_no_findings():
     x = np.random.default_rng(0).normal(size=(4, 60, 3))
     assert gg.diagnose(lambda gru: np.sum(gru(x)[:, -1] ** 2), gg.nn.GRU(3, 8)).findings == []

@@ -19,9 +19,11 @@ from glassgrad.debug.report import Finding
 from glassgrad.debug.run import Run
 from glassgrad.debug.wording import composite_of, title
 
-_PAIRWISE = ("subtract", "add", "multiply", "divide")
+_PAIRWISE = ("subtract", "add", "multiply", "divide", "xlogy")
+# These pair their arguments entry by entry. Other composites, such as `outer`, make a square.
+_LIKELIHOODS = ("logpdf", "logpmf", "pdf", "pmf", "xlogy")
 _REARRANGING = (ops.reshape, ops.transpose, ops.identity, ops.cast)
-_NEW_AXIS = re.compile(r":\s*,\s*(None|np\.newaxis)|\.outer\(")
+_NEW_AXIS = re.compile(r":\s*,\s*(None|np\.newaxis)")
 
 
 def accidental_broadcasts(run: Run) -> list[Finding]:
@@ -39,7 +41,8 @@ def accidental_broadcasts(run: Run) -> list[Finding]:
 def _is_crossed(node: Node) -> bool:
     n = node.shape[0]
     shapes = {source.shape for source in node.inputs}
-    return n > 1 and shapes in ({(n, 1), (n,)}, {(n, 1), (1, n)}) and not composite_of(node)
+    is_entrywise = composite_of(node).rpartition(".")[2] in ("", *_LIKELIHOODS)
+    return n > 1 and shapes in ({(n, 1), (n,)}, {(n, 1), (1, n)}) and is_entrywise
 
 
 def _column_and_row(node: Node) -> tuple[Node, Node]:
@@ -55,14 +58,15 @@ def _is_accident(run: Run, node: Node, squares: set[Node]) -> bool:
     is_unknown = row.op is ops.constant and not run.name_of(row)
     if len(row.shape) == 2 and (row.op in _REARRANGING or is_unknown):
         return False
-    if column.op is ops.constant and node.location and _NEW_AXIS.search(node.location.text):
+    if column.op is ops.constant:
+        says_so = bool(node.location and _NEW_AXIS.search(node.location.text))
+    else:
+        is_here = column.location == node.location and not composite_of(column)
+        says_so = column.op is ops.reshape and is_here
+    is_layer = is_prediction and (layer_behind(run, column) or layer_behind(run, row))
+    if says_so and not is_layer:
         return False
-    is_made = column.op is ops.reshape or _is_reshaped_data(run, column)
-    says_so = (
-        column.op is ops.reshape and column.location == node.location and not composite_of(column)
-    )
-    if says_so and not (is_prediction and layer_behind(run, column)):
-        return False
+    is_made = says_so or column.op is ops.reshape or _is_reshaped_data(run, column)
     if (steps := _steps_to_a_total(run, node, squares)) is None:
         return False
     if node.op.name != "subtract":
@@ -91,7 +95,7 @@ def _steps_to_a_total(run: Run, start: Node, squares: set[Node]) -> list[Node] |
     size = start.shape[0] ** 2
     family, steps, is_totalled = {start}, [], False
     for node in run.nodes[run.order[start] + 1 :]:
-        if node in squares:
+        if node in squares or (composite_of(node) and _is_alongside(node, start)):
             family.add(node)
         if family.isdisjoint(node.inputs) or node.op is ops.guard:
             continue
@@ -112,6 +116,11 @@ def _steps_to_a_total(run: Run, start: Node, squares: set[Node]) -> list[Node] |
     return steps if is_totalled else None
 
 
+def _is_alongside(node: Node, start: Node) -> bool:
+    """Whether the same call made another square, as a likelihood does to test its domain."""
+    return node.origin is start.origin and node.shape == start.shape
+
+
 def _finding(run: Run, node: Node) -> Finding:
     column, row = _column_and_row(node)
     n = node.shape[0]
@@ -127,6 +136,6 @@ def _finding(run: Run, node: Node) -> Finding:
     change = f"`{name}.ravel()`" if name else "`.ravel()` on the column"
     fix = (
         f"Give both the same shape, as with {change}{' and on the row' * (len(row.shape) == 2)}. "
-        "If all pairs are meant, say so on this line: `a[:, None] - b`."
+        "If all pairs are meant, say so on this line: `a[:, None] - b[None, :]`."
     )
     return Finding("broadcast", cause, fix, node.location)

@@ -35,7 +35,8 @@ class Call:
         if not any(x.size for x in self.point):
             raise TypeError(
                 f"There are no numbers to vary in `{names[self.positions[0]]}`. Pass arrays and "
-                "numbers, alone or in tuples, lists, dicts and dataclasses, or set argnums."
+                "numbers, alone or in tuples, lists, dicts and dataclasses (np.asarray converts a "
+                "pandas object), or set argnums."
             )
         self.value = f(*self.arguments(self.point))
         count = flattened(self.value).size
@@ -80,7 +81,11 @@ class Call:
     def given_gradient(self, function: Callable[..., Any], point: Point) -> Point:
         """What the user's function returns, as an array of any shape for each varied leaf."""
         returned = function(*self.arguments(point))
+        if returned is None:
+            raise TypeError("`grad` must return the gradient, not None. Is a `return` missing?")
         whole = returned if isinstance(self.argnums, Sequence) else [returned]
+        if isinstance(self.argnums, int) and type(self.args[self.argnums]) in (list, tuple):
+            whole = [_as_list(returned, self.args[self.argnums])]
         leaves = tree.leaves_like(self._structure, whole, "What `grad` returns")
         arrays = []
         for at, name in zip(self._varied, self.names, strict=True):
@@ -92,6 +97,13 @@ class Call:
                     f"{type(leaves[at]).__name__}. It returns the gradient alone, with no value."
                 ) from None
         return arrays
+
+
+def _as_list(gradient: Any, argument: Sequence[Any]) -> Any:
+    """SciPy's users write x0 as a list, and return an array, or a Jacobian with a column each."""
+    if not isinstance(gradient, np.ndarray):
+        return gradient
+    return (gradient.T if all(map(np.isscalar, argument)) else gradient).tolist()
 
 
 def flattened(value: Any) -> np.ndarray:

@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from glassgrad.core.errors import TraceError
 from glassgrad.debug import culprits, kinks, mismatches, nonfinite
 from glassgrad.debug.call import Call, flattened
-from glassgrad.debug.comparison import Comparison, Point, Subject
+from glassgrad.debug.comparison import Comparison, Point, Subject, jittered, nearby
 from glassgrad.debug.entries import first
 from glassgrad.debug.report import Finding, Report
 from glassgrad.debug.run import Run, check_function, definition_of
 from glassgrad.debug.wording import counted, listed, number, subscript
 from glassgrad.transforms.boundary import Argnums, trace
 
-_OFF_THE_CORNER = 1e-3
 _MOST_FINDINGS = 5
+_TOO_NOISY = (
+    "No fault was found, but finite differences are too noisy here to confirm the gradient to 1%. "
+    "That is usual at a minimum, or beside a large constant: check at another point too."
+)
 
 
 def check_grad(
@@ -53,9 +54,13 @@ class _Checker:
         self.location = definition_of(grad or call.f)
         self.subject = Subject(call.results, self._gradient, call.weights, call.point)
         self.results = flattened(call.value)
+        self._is_traced = False
+        self._traced: Run | None = None
 
     def report(self) -> Report:
-        if findings := self._unfit() or self._misshapen() or self._stale():
+        if findings := self._unfit():
+            return Report("The gradient could not be checked.", findings)
+        if findings := self._misshapen() or self._stale():
             return Report("The gradient cannot be right.", findings)
         claims = self._gradient(self.call.point)
         if not all(np.isfinite(claim).all() for claim in claims):
@@ -69,7 +74,7 @@ class _Checker:
         notes = self._kinks(comparison)
         if notes:
             # On a corner every gradient is a convention. Beside it there is just one right answer.
-            beside = self.subject.nearby(_OFF_THE_CORNER, seed=1)
+            beside = nearby(self.call.point)
             with contextlib.suppress(Exception):  # it may be outside the domain
                 if np.isfinite(self.call.results(beside)).all():
                     claims = self._gradient(beside)
@@ -78,6 +83,8 @@ class _Checker:
         if comparison.having("differs"):
             faults = self._faults(comparison, claims)[:_MOST_FINDINGS]
             return Report(f"The gradient differs from finite differences{where}.", faults + notes)
+        if len(comparison.having("loose")) == comparison.alone and not comparison.projected:
+            return Report(_TOO_NOISY, notes)
         return Report(
             f"The gradient agrees with finite differences{where}. {_scope(comparison)}", notes
         )
@@ -93,15 +100,18 @@ class _Checker:
             for g, x in zip(given, point, strict=True)
         ]
 
-    @functools.cached_property
+    @property
     def _run(self) -> Run | None:
         """None if the user brought a gradient because f cannot be traced."""
-        try:
-            return Run(self.call.mixed(), self.call.args, self.call.argnums)
-        except (TraceError, TypeError, ValueError, AttributeError):
-            if self.grad is None:
-                raise
-            return None
+        # Under `cached_property`, its line in functools would be taken for the user's.
+        if not self._is_traced:
+            self._is_traced = True
+            try:
+                self._traced = Run(self.call.mixed(), self.call.args, self.call.argnums)
+            except Exception:  # f has run on plain arrays, so only tracing can have failed
+                if self.grad is None:
+                    raise
+        return self._traced
 
     def _unfit(self) -> list[Finding]:
         location = definition_of(self.call.f)
@@ -151,7 +161,7 @@ class _Checker:
             if self.grad is not None and not _is_compiled(function):
                 continue
             # At a special point such as 0, an old value may happen not to matter.
-            for point in (call.point, self.subject.nearby(_OFF_THE_CORNER, seed=2)):
+            for point in (call.point, nearby(call.point)):
                 with contextlib.suppress(Exception):  # it may be outside the domain
                     if finding := self._staleness(function, point):
                         return (culprits.faulty_rules(self._run) if self._run else []) or [finding]
@@ -166,10 +176,8 @@ class _Checker:
         fresh = flattened(trace(function, self.call.arguments(point), {}, positions).value)
         if not self._differ(compiled, fresh):
             return None
-        jittered = dataclasses.replace(self.subject, point=point).jittered()
-        if not self._differ(
-            compiled, fresh, max(np.max(np.abs(plain(x) - compiled)) for x in jittered)
-        ):
+        noise = max(np.max(np.abs(plain(x) - compiled)) for x in jittered(point))
+        if not self._differ(compiled, fresh, noise):
             return None
         at = np.argmax(np.abs(compiled - fresh))
         return culprits.stale(function, compiled[at], fresh[at])
@@ -195,7 +203,10 @@ class _Checker:
         # Corners can cancel in the function and not in its gradient, as in relu(x) - relu(-x).
         known = kinks.all_kinks(self._run) if self._run else []
         if not corners:
-            return [dataclasses.replace(finding, is_note=True) for finding in known[:1]]
+            gap = mismatches.contrast(wrong[0], self.call.names[wrong[0].leaf], self.who)
+            return [
+                dataclasses.replace(x, cause=f"{x.cause} {gap}", is_note=True) for x in known[:1]
+            ]
         cause = mismatches.describe_kink(corners[0], self.call.names[corners[0].leaf])
         if len(corners) > 1:
             cause += (
@@ -213,7 +224,7 @@ class _Checker:
             cause = mismatches.describe(comparison, leaf, self.call.names[leaf], self.who, claims)
             if self.results.size > 1:
                 cause += " (These are slopes of a random mix of the results.)"
-            fix, location = self._fix(), self.location
+            fix, location = self._fix(comparison), self.location
             if run and (stop := culprits.stopped_gradient(run, run.parameters[leaf])):
                 cause += " Finite differences see through this `gg.stop_gradient`."
                 fix, location = (
@@ -223,7 +234,7 @@ class _Checker:
             findings.append(Finding("wrong-gradient", cause, fix, location))
         return findings
 
-    def _fix(self) -> str:
+    def _fix(self, comparison: Comparison) -> str:
         if self.grad is None:
             return (
                 "Look for a value that leaves the trace, as through text, for a loop that stops "
@@ -231,6 +242,8 @@ class _Checker:
             )
         if self._run:
             return "`gg.grad(f)` gives the exact gradient, and `gg.explain(f, ...)` derives it."
+        if all(check.relative_error < 0.01 for check in comparison.having("differs")):
+            return "If f runs a solver, tighten its tolerance. Otherwise look for a small term."
         return "Derive that entry again, and check each of its terms alone."
 
 

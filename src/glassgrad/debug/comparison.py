@@ -51,20 +51,21 @@ class Subject:
     weights: np.ndarray
     point: Point
 
-    def nearby(self, distance: float, seed: int) -> Point:
-        """The point moved at random, by `distance` times each entry's size."""
-        rng = np.random.default_rng(seed)
-        moves = [distance * _scales(x) * rng.uniform(-1, 1, x.shape) for x in self.point]
-        return [np.asarray(x + move, x.dtype) for x, move in zip(self.point, moves, strict=True)]
 
-    def jittered(self) -> Iterator[Point]:
-        """Points that differ by a few roundings. Results that differ as little are the same."""
-        rng = np.random.default_rng(0)
-        for _ in range(3):
-            yield [
-                np.asarray(x * (1 + np.finfo(x.dtype).eps * rng.uniform(-4, 4, x.shape)), x.dtype)
-                for x in self.point
-            ]
+def nearby(point: Point) -> Point:
+    """The point moved at random, by up to a thousandth of each entry's size."""
+    rng = np.random.default_rng(1)
+    return [np.asarray(x + 1e-3 * _scales(x) * rng.uniform(-1, 1, x.shape), x.dtype) for x in point]
+
+
+def jittered(point: Point) -> Iterator[Point]:
+    """Points that differ by a few roundings. Results that differ as little are the same."""
+    rng = np.random.default_rng(0)
+    for _ in range(3):
+        yield [
+            np.asarray(x * (1 + np.finfo(x.dtype).eps * rng.uniform(-4, 4, x.shape)), x.dtype)
+            for x in point
+        ]
 
 
 def random_weights(count: int) -> np.ndarray:
@@ -139,7 +140,8 @@ class Comparison:
         )
         allowed = 10 * slope.error + share * abs(claim)
         allowed += 30 * self._eps * float(np.max(np.abs(claims.ravel() * scales)))
-        verdict: Verdict = "agrees" if not claim or allowed < 0.01 * abs(claim) else "loose"
+        is_tight = abs(slope.value - claim) + slope.error < 0.01 * abs(claim)
+        verdict: Verdict = "agrees" if is_tight or not claim else "loose"
         if slope.sides and not abs(slope.sides[0] - slope.sides[1]) <= share * abs(claim):
             verdict = "kink"
         elif not math.isfinite(slope.value):
@@ -155,8 +157,8 @@ class Comparison:
     def _is_rounding(self, leaf: int, at: int, slope: float, allowed: float) -> bool:
         """The gradient has rounding errors too. At a minimum it is nothing else."""
         claim = self._claims[leaf].flat[at]
-        precise, *jittered = (float(other[leaf].flat[at]) for other in self._other_claims)
-        noise = max(abs(other - claim) for other in jittered)
+        precise, *others = (float(other[leaf].flat[at]) for other in self._other_claims)
+        noise = max(abs(other - claim) for other in others)
         return abs(slope - precise) <= allowed or abs(slope - claim) <= allowed + 10 * noise
 
     @functools.cached_property
@@ -166,7 +168,7 @@ class Comparison:
             precise = self._subject.gradient(self._point)
         except (TypeError, ValueError):
             precise = self._claims
-        return [precise, *map(self._subject.gradient, self._subject.jittered())]
+        return [precise, *map(self._subject.gradient, jittered(self._subject.point))]
 
     def _projections(self, leaf: int) -> list[Check]:
         x, claims = self._point[leaf].ravel(), self._claims[leaf].ravel().astype(float)

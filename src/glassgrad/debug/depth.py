@@ -152,7 +152,7 @@ def _does_harm(run: Run, kind: str, chain: Chain, gradients: dict[Node, np.ndarr
     early, late = (_ordered(_norm(gradients[chain.nodes[at]])) for at in (0, -1))
     received = [_ordered(_norm(gradients[node])) for node in run.parameters]
     if kind == "exploding":
-        return max(received) > 1e3 * late and early > 1
+        return max(received) > 1e3 * late and early > 1 and _amplifies(run, chain, gradients)
     if early > 1e-3 * max(1.0, abs(run.result)):
         return False  # a product of small numbers, whose logarithm makes up for them
     early_only = run.ancestors(chain.nodes[0])
@@ -162,6 +162,17 @@ def _does_harm(run: Run, kind: str, chain: Chain, gradients: dict[Node, np.ndarr
         return True
     # A solver is meant to forget its first guess, and a gate or a damped system its past.
     return not _has_settled(run, chain) and 2 * _fewest_crossings(run, chain) > len(chain.nodes)
+
+
+def _amplifies(run: Run, chain: Chain, gradients: dict[Node, np.ndarray]) -> bool:
+    """Whether the steps make a gradient grow. In a decay, the late terms of the loss are small."""
+    if chain.stage == "layer":
+        return True
+    start, end = chain.nodes[0], chain.nodes[-1]
+    size = _norm(gradients[end])
+    seed = gradients[end] / size if 0 < size < math.inf else np.ones(end.shape, end.dtype)
+    carried = run.gradients({start}, [(end, (seed, np.asarray(seed != 0)))])
+    return start in carried and _ordered(_norm(carried[start])) > 1e3
 
 
 def _has_settled(run: Run, chain: Chain) -> bool:

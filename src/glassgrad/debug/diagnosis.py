@@ -52,6 +52,8 @@ def _faults(run: Run) -> list[Finding]:
     if not any(each.kind == "vanishing" for each in imbalance):
         findings += zeros.zero_gradients(run, gradients, blamed)
     taken = {finding.location for finding in findings}
-    # The loser of a tie in Python's `max` has a zero gradient, but the tie is the reason.
     ties = [tie for tie in ties if tie.decides_a_branch or tie.node.location not in taken]
-    return findings + kinks.kinks(run, ties, gradients)
+    corners = kinks.kinks(run, ties, gradients)
+    # The loser of a tie in Python's `max` or `if` has a zero gradient, but the tie is the reason.
+    tied = {finding.location for finding in corners}
+    return [x for x in findings if x.kind != "zero-gradient" or x.location not in tied] + corners

@@ -32,10 +32,7 @@ from glassgrad.ops import masks
 from glassgrad.ops.structure import unbroadcast
 
 _MOST_SWEEPS = 4
-_FIX = (
-    "If that convention suits you, nothing needs to change. Otherwise start a little away from "
-    "this point, or use a smooth form such as `np.sqrt(x**2 + 1e-12)` or `gg.nn.softplus`."
-)
+_FIX = "If that suits you, nothing needs to change. Otherwise start a little away from this point"
 
 
 def all_kinks(run: Run) -> list[Finding]:
@@ -160,4 +157,14 @@ def _finding(run: Run, tie: Tie) -> Finding:
         )
         what = f"{call_at(run, node, index)} is exactly on its {edge}"
     cause = f"{what}{',' * bool(place)}{place}. {tie.convention}"
-    return Finding("kink", cause, _FIX, node.location)
+    return Finding("kink", cause, f"{_FIX}{_alternative(node)}.", node.location)
+
+
+def _alternative(node: Node) -> str:
+    if node.op.name in ("equal", "not_equal"):
+        return ", or give the special case its slope too, as in `1 + x / 2` for `expm1(x) / x`"
+    if node.op.name in ("max", "min", "maximum", "minimum") or composite_of(node).endswith("relu"):
+        return ", or use a smooth maximum: `np.logaddexp` or `scipy.special.logsumexp`"
+    if node.op.name in ("absolute", "fabs", "hypot") or composite_of(node) in LENGTHS:
+        return ", or round the corner off, as in `np.sqrt(x**2 + 1e-12)`"
+    return ""

@@ -19,7 +19,15 @@ from glassgrad.debug import remedies
 from glassgrad.debug.entries import Entries, draws_on, feeds, first
 from glassgrad.debug.report import Finding
 from glassgrad.debug.run import Run, moves_entries
-from glassgrad.debug.wording import computation, number, position, repetition, subscript, title
+from glassgrad.debug.wording import (
+    composite_of,
+    computation,
+    number,
+    position,
+    repetition,
+    subscript,
+    title,
+)
 from glassgrad.ops import masks
 
 _MOST_CAUSES = 3
@@ -119,6 +127,10 @@ def _given(
     if name and run.is_varied(node):
         fix = "Look at the step that produced it: a lower learning rate or bounds keep it finite."
         return user, f"The argument `{name}` is already {value}{position(entries)}.", fix
+    if user.op is ops.where and composite_of(user) not in ("", "where") and not node.shape:
+        cause = f"{title(user)} gives {value}{position(blamed[user])}, outside its domain."
+        fix = "Check that it allows those data, and give the optimiser bounds on its parameters."
+        return user, cause, fix
     if np.isinf(value) and not name:
         # An infinite constant is usually a mask, and the fault is where it turns into NaN.
         for later in run.nodes[run.order[user] :]:

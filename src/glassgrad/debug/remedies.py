@@ -21,6 +21,7 @@ _FROM_LOGITS = (
     "Take the logarithm without forming the probability: `gg.nn.log_softmax(z)` for a softmax, "
     "`-np.logaddexp(0, -z)` for a sigmoid, or `scipy.special.logsumexp` for a sum of exponentials."
 )
+_ADD_LOGARITHMS = "Add logarithms instead: `np.sum(np.log(x))`."
 _OPEN_INTERVAL = "Keep it inside, as with `np.clip(x, -1 + 1e-7, 1 - 1e-7)`."
 
 
@@ -41,6 +42,11 @@ def for_value(run: Run, node: Node, index: tuple[int, ...]) -> Remedy:
         return overflow(run, node)
     name, operands = node.op.name, operands_at(run, node, index)
     x, y = operands[0], operands[-1]
+    if (x < 0 or name not in _LOGARITHMS) and _is_masked_by_a_product(run, node, index):
+        return Remedy(
+            "Multiplying by a mask does not remove it, since `0 * nan` and `0 * inf` are nan.",
+            "Choose instead of multiplying: `np.where(mask, value, 0)`.",
+        )
     if name in _LOGARITHMS:
         return _logarithm(node, x + 1 if name == "log1p" else x)
     if name == "sqrt" or (name in ("power", "float_power") and x < 0 and y % 1):
@@ -63,9 +69,30 @@ def for_value(run: Run, node: Node, index: tuple[int, ...]) -> Remedy:
     )
 
 
+def _is_masked_by_a_product(run: Run, node: Node, index: tuple[int, ...]) -> bool:
+    products = [x for x in run.users[node] if x.op.name == "multiply" and x.shape == node.shape]
+    factors = [x.inputs[0] if x.op is ops.cast else x for each in products for x in each.inputs]
+    return any(
+        x.dtype == bool and not np.broadcast_to(run.value(x), node.shape)[index] for x in factors
+    )
+
+
 def _logarithm(node: Node, x: Any) -> Remedy:
     if x < 0:
         return Remedy("A negative number has no real logarithm.", _STAY_POSITIVE)
+    source = node.inputs[0]
+    if source.op is ops.prod:
+        return Remedy("The product has a factor of 0, or has underflowed.", _ADD_LOGARITHMS)
+    if "det" in (source.op.name, composite_of(source)):
+        return Remedy(
+            "The matrix is singular, or its determinant has underflowed.",
+            "Use `np.linalg.slogdet(A)[1]`.",
+        )
+    family, _, method = composite_of(source).rpartition(".")
+    if source.op.name == "subtract" and composite_of(source.inputs[1]).endswith(".cdf"):
+        family, method = composite_of(source.inputs[1]).removesuffix(".cdf"), "sf"
+    if method in ("pdf", "pmf", "cdf", "sf"):
+        return Remedy("A probability is 0, or has rounded to 0.", f"Use `{family}.log{method}`.")
     if _comes_from(node, ("exp", "sigmoid", "expit")):
         return Remedy("A probability or an exponential has rounded to 0 or 1.", _FROM_LOGITS)
     return Remedy(
@@ -103,7 +130,7 @@ def overflow(run: Run, node: Node) -> Remedy:
             "or lower the learning rate.",
         )
     if node.op is ops.prod:
-        return Remedy(reason, "Add logarithms instead: `np.sum(np.log(x))`.")
+        return Remedy(reason, _ADD_LOGARITHMS)
     if sum(other.site == node.site for other in run.using(node.op.name)) > 4:
         return Remedy(
             reason,

@@ -65,7 +65,8 @@ class Run:
     ) -> None:
         positions = positions_of(argnums, len(args))
         names = argument_names(f, len(args))
-        self._again = functools.partial(Run, f, args, argnums)
+        #: What it takes to make the call again.
+        self.request = f, args, argnums
         self._data = {name: args[at] for at, name in enumerate(names) if at not in positions}
         #: For each input, the Python that reaches each, such as params['W'].
         self.names: dict[Node, str] = {}
@@ -115,6 +116,8 @@ class Run:
 
     def name_of(self, node: Node) -> str | None:
         """The argument that a node is. Data is not traced, so it is known by its values."""
+        if node.op is ops.slice_ and not node.shape and node.inputs[0] in self.names:
+            return f"{self.names[node.inputs[0]]}{list(node.params['index'])}"
         if node.op is not ops.constant or node.weak:
             return self.names.get(node)
         same = (path for path, x in self.data if np.array_equal(x, node.value, equal_nan=True))
@@ -139,7 +142,7 @@ class Run:
         if not self.data or (self.output and all(map(self.name_of, unnamed))):
             return self
         try:
-            again = self._again(traces_data=True)
+            again = Run(*self.request, traces_data=True)
         except TraceError:  # plain data can go where traced data cannot
             return self
         return self if np.isfinite(again.result) else again
@@ -176,7 +179,9 @@ class Run:
             for node, g in zip(self.recording.inputs, found, strict=True)
         }
 
-    def gradients(self, at: Container[Node] = ()) -> dict[Node, np.ndarray]:
+    def gradients(
+        self, at: Container[Node] = (), seeds: Iterable[tuple[Node, Masked]] | None = None
+    ) -> dict[Node, np.ndarray]:
         """The gradient of each input, and of those nodes in `at` that the sweep reaches."""
         seen = {}
 
@@ -184,7 +189,7 @@ class Run:
             if node in at:
                 seen[node] = np.asarray(masks.dense(arriving))
 
-        return self.sweep(self.seeds, watch if at else None) | seen
+        return self.sweep(seeds or self.seeds, watch if at else None) | seen
 
     def using(self, *names: str) -> Iterator[Node]:
         """The nodes of the primitives with these names."""

@@ -37,11 +37,7 @@ Blame = tuple[Finding, list[Node]]
 def dead_units(run: Run) -> list[Blame]:
     uses: dict[Layer, list[Activation]] = defaultdict(list)
     for relu in rectifiers(run):
-        if (
-            relu.node.shape
-            and 0 not in relu.node.shape
-            and (layer := layer_behind(run, relu.source))
-        ):
+        if 0 not in relu.node.shape and (layer := layer_behind(run, relu.source)):
             uses[layer._replace(weights=(layer.weights, relu.node.shape[layer.axis]))].append(relu)
     layers = sorted(uses.items(), key=lambda item: run.order[item[1][0].node]) if uses else []
     found: list[Blame] = []
@@ -51,7 +47,7 @@ def dead_units(run: Run) -> list[Blame]:
         if not is_dead.any():
             continue
         inputs = np.concatenate([by_unit(run.value(relu.source), layer) for relu in relus])
-        if not is_dead.all() and not _is_abnormal(inputs, is_on, is_dead):
+        if not is_dead.all() and not _is_abnormal(inputs, is_dead):
             continue
         if not _is_only_way(run, relus[0]):
             continue
@@ -80,11 +76,12 @@ def _is_only_way(run: Run, relu: Activation) -> bool:
     return not others and not (run.value(relu.node) < 0).any()
 
 
-def _is_abnormal(inputs: np.ndarray, is_on: np.ndarray, is_dead: np.ndarray) -> bool:
+def _is_abnormal(inputs: np.ndarray, is_dead: np.ndarray) -> bool:
     """Some units are off in a healthy layer too. Is it most of them, or are they far gone?"""
-    if len(is_on) < _ENOUGH_ROWS:
+    if len(inputs) < _ENOUGH_ROWS:
         return False
-    dead, lit = int(is_dead.sum()), int(is_on.all(axis=0).sum())
+    # With zero biases, an example of all zeros is on the corner of every unit.
+    dead, lit = int(is_dead.sum()), int(((inputs >= 0).all(axis=0) & ~is_dead).sum())
     usual = np.sqrt(np.mean(np.square(inputs[:, ~is_dead])))
     if len(is_dead) - dead >= 4 and np.mean(inputs.max(axis=0) < -5 * usual) >= 0.1:
         return True

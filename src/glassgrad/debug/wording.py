@@ -92,6 +92,9 @@ def repetition(run: Run, node: Node) -> str:
     """Which turn of a loop a node belongs to."""
     site = node.site
     alike = [other for other in run.using(node.op.name) if other.site == site]
+    if any(other.shape != node.shape for other in alike):  # `vmap` tries one example first
+        used = run.ancestors(run.output, node)
+        alike = [other for other in alike if other in used]
     if len(alike) < 2 or composite_of(node):
         return ""
     return f" This is pass {alike.index(node) + 1:,} of {len(alike):,} through that operation."

@@ -2,11 +2,12 @@
 
 Follow the parameter forward for as long as its gradient stays zero. It then ends, or meets an
 operation with no derivative, or meets one that receives a gradient and passes none back. That
-last is no fault if the function is simply level there, as it is at a minimum.
+last is no fault at a minimum, which shows by a gradient that is not zero nearby.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 from collections import defaultdict
@@ -18,6 +19,8 @@ import numpy as np
 from glassgrad import ops
 from glassgrad.core.node import Node
 from glassgrad.core.source import Location
+from glassgrad.debug.call import Call
+from glassgrad.debug.comparison import nearby
 from glassgrad.debug.entries import Entries, draws_on, feeds, first
 from glassgrad.debug.report import Finding
 from glassgrad.debug.run import Run, moves_entries
@@ -25,7 +28,9 @@ from glassgrad.debug.wording import call_at, composite_of, computation, listed, 
 
 _KIND = "zero-gradient"
 _STEPS = ("floor", "ceil", "rint", "trunc", "floor_divide")
-_FLATTEN_OUT = ("exp", "exp2", "expm1", "tanh", "sigmoid", "erf", "erfc", "logaddexp", "expit")
+_FLATTEN_OUT = (
+    "exp", "exp2", "expm1", "tanh", "sigmoid", "erf", "erfc", "logaddexp", "expit", "ndtr",
+)  # fmt: skip
 
 
 class _Suspect(NamedTuple):
@@ -66,7 +71,11 @@ def zero_gradients(
     for stop in blocked:
         if stop.suspects & left:
             blame(stop, _why_blocked(run, stop, suspects))
-    left &= ~_on(blocked)
+    if left & _on(blocked):
+        left &= ~_on(blocked) | _zero_nearby(run, suspects)
+        for stop in reversed(blocked):
+            if stop.suspects & left:
+                blame(stop, _why_constant(run, stop.node))
     # The last cut is the one that matters: a softmax before an argmax has a harmless one.
     cut.reverse()
     cut.sort(key=lambda stop: isinstance(stop.node.op, ops.Write))
@@ -165,6 +174,24 @@ def _why_blocked(run: Run, stop: _Stop, suspects: list[_Suspect]) -> tuple[str, 
     return None
 
 
+def _zero_nearby(run: Run, suspects: list[_Suspect]) -> int:
+    """A bit for each suspect whose gradient is still zero a little way off."""
+    with contextlib.suppress(Exception):  # that may be outside the domain
+        call = Call(*run.request)
+        found = dict(zip(run.parameters, call.our_gradient(nearby(call.point)), strict=True))
+        return sum(1 << at for at, x in enumerate(suspects) if not found[x.node][x.entries].any())
+    return 0
+
+
+def _why_constant(run: Run, node: Node) -> tuple[str, str]:
+    opening = "It is zero nearby too, so this is no minimum"
+    if node.op.name in ("multiply", "prod", "det") and not run.value(node).any():
+        fix = "Add logarithms instead, as in `np.sum(np.log(x))` or `np.linalg.slogdet`."
+        return f"{opening}: {title(node)} gives 0, as a product does when it underflows.", fix
+    fix = "Look for a step that undoes it, such as a softmax over an axis of length 1."
+    return f"{opening}: its effects cancel at {title(node)}.", fix
+
+
 def _closed_gate(run: Run, stop: _Stop) -> tuple[str, str] | None:
     node, at, entries, _ = stop
     if composite_of(node) in ("norm", "vector_norm", "std"):  # a length of 0 is at its minimum
@@ -221,6 +248,9 @@ def _why_cut(run: Run, stop: _Stop) -> tuple[str, str]:
     if node.op is ops.stop_gradient:
         fix = "Remove it, or apply it only to the part that should be held still."
         return "`gg.stop_gradient` makes it a constant.", fix
+    if node.op is ops.guard:
+        fix = "Compute with the value itself, and keep text for display."
+        return "It leaves the trace here, as text or a plain Python value.", fix
     if name in ("argmax", "argmin"):
         fix = (
             "Train on the scores, as `gg.nn.cross_entropy` does, or weight the choices by "
