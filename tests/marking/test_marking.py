@@ -167,7 +167,7 @@ def test_rounded_answers_pass(batch, places):
         (-80.5, [-80.5, -80.50001], [-80.4, -80.6, -79, 80.5]),
         (46, [46], [45, 47, 50, 46.1]),
         (0.25, [0.25], [0.2, 0.3, 0.24, 0.26]),
-        (0.0449, [0.04, 0.045], [0.05, 0]),
+        (0.0449, [0.04, 0.045], [0.05, 0.06, 0]),
         (12345.678, [12346, 12300, 12345.7], [12000, 12500]),
         (3.217e-9, [3.2e-9, 3.22e-9], [0, 4e-9, 3.2e-8]),
         (0, [0, 1e-17], [0.01]),
@@ -200,6 +200,17 @@ def test_either_side_may_win_a_tie_but_not_both():
 def test_a_large_factor_is_not_named_by_chance():
     e = gg.explain(lambda x: np.sin(x), 1.5)
     assert mistakes(e.check({"x": 29})) == [("wrong-value", "dx")]
+
+
+def test_small_gradients_may_round_to_little_or_nothing():
+    e = gg.explain(lambda x, y, z: 0.2512 * x + 0.00548 * y + 0.0031 * z, 1.0, 1.0, 1.0)
+    assert e.check({"x": 0.25, "y": 0.01, "z": 0}).ok
+    assert not e.check({"z": 0}).ok and not e.check({"x": 0.2512, "z": 0}).ok
+
+
+def test_the_last_place_may_be_one_out_after_rounding_on_the_way():
+    e = gg.explain(lambda x: 0.0848262 * x, 1.0)
+    assert [x for x in (0.07, 0.08, 0.09, 0.1) if e.check({"x": x}).ok] == [0.08, 0.09]
 
 
 def test_rounding_may_be_carried_along():

@@ -11,7 +11,7 @@ from glassgrad.debug.report import Finding, Report
 from glassgrad.explanation.marking import remarks, slips
 from glassgrad.explanation.marking.remarks import label, shown, through
 from glassgrad.explanation.marking.replay import Branch, Replay, Slip, is_on_a_corner
-from glassgrad.explanation.marking.sheet import Answer, matches, read
+from glassgrad.explanation.marking.sheet import Answer, decimal_places, matches, misses, read
 from glassgrad.explanation.model import Step, Variable, Work
 
 # With more steps than this between two answers, some slip would fit by chance.
@@ -33,6 +33,7 @@ class _Marker:
     def __init__(self, replay: Replay, sheet: dict[Variable, Answer]) -> None:
         self.replay = replay
         self.sheet = {variable: sheet[variable] for variable in sorted(sheet, key=self.replay.turn)}
+        self.places = max(decimal_places(answer.value) for answer in sheet.values())
         self.slips: list[Slip] = []
         #: The answers marked so far: as written, and as they were before rounding.
         self.written: dict[Variable, np.ndarray] = {}
@@ -50,24 +51,28 @@ class _Marker:
             return self._misshapen(variable, value)
         self.written[variable] = value = value.reshape(variable.shape)
         self.meant[variable] = truth = self.replay.truth(variable)
-        if matches(value, truth):
+        if self._matches(value, truth):
             return None
         follows, earlier = self._follow(variable), self._inherited(variable)
         as_written = self.replay.follow(variable, self.written, self.slips)
-        if matches(value, follows) or matches(value, as_written):
+        if self._matches(value, follows) or self._matches(value, as_written):
             if earlier is None:
                 return None  # it differs only by the rounding of earlier answers
             self.meant[variable], self.blame[variable] = follows, earlier
             note = f"{label(variable)} is carried forward from the mistake in {label(earlier)}."
             return self._finding(variable, remarks.CARRIED, note, "")
         self.meant[variable], self.blame[variable] = value, variable
-        difference = remarks.difference(variable, value, follows, earlier)
+        wrong = misses(value, follows, self.places)
+        difference = remarks.difference(variable, value, follows, wrong, earlier)
         if (slip := self._likeliest(variable, value, follows)) is None:
             return self._finding(variable, "wrong-value", difference, self._rule(variable))
         self.slips.append(slip)
         self.meant[variable], self.blame[slip.variable] = self._follow(variable), variable
         cause = f"{difference} {through(slip.step, slip.cause)}"
         return self._finding(variable, slip.kind, cause, slip.fix, slip.step)
+
+    def _matches(self, value: np.ndarray, wanted: np.ndarray) -> bool:
+        return matches(value, wanted, self.places)
 
     def _follow(self, variable: Variable, *more: Slip) -> np.ndarray:
         return self.replay.follow(variable, self.meant, [*self.slips, *more])
@@ -94,14 +99,18 @@ class _Marker:
         ratio = float(np.vdot(value, follows) / np.vdot(follows, follows))
         steps = {each: uses[each][0][0] if uses[each] else each.step for each in region}
         plain = [slips.scaled(each, step, ratio) for each, step in steps.items() if step]
-        fitting = [x for x in [*named, *plain] if x and matches(value, self._follow(variable, x))]
+        fitting = [
+            x for x in [*named, *plain] if x and self._matches(value, self._follow(variable, x))
+        ]
         return max(fitting, key=self._support, default=None)
 
     def _support(self, slip: Slip) -> int:
         trial = [*self.slips, slip]
         others = itertools.islice(self.sheet.items(), _MOST_STEPS_SEARCHED)
         known = {variable: x for variable, x in self.meant.items() if variable is not slip.variable}
-        return sum(matches(x.value, self.replay.follow(other, known, trial)) for other, x in others)
+        return sum(
+            self._matches(x.value, self.replay.follow(other, known, trial)) for other, x in others
+        )
 
     def _misshapen(self, variable: Variable, value: np.ndarray) -> Finding:
         cause = remarks.shapes(variable, value)
@@ -111,10 +120,10 @@ class _Marker:
                 cause += " It is not summed over the batch."
                 return self._finding(variable, "not-summed", cause, slips.BATCH_FIX)
         targets = self.replay.truth(variable), self._follow(variable)
-        if value.T.shape == variable.shape and any(matches(value.T, x) for x in targets):
+        if value.T.shape == variable.shape and any(self._matches(value.T, x) for x in targets):
             fix = f"Transpose it. {self._rule(variable)}"
             return self._finding(variable, "transpose", f"{cause} It is transposed.", fix)
-        if any(matches(value, x) for x in targets):
+        if any(self._matches(value, x) for x in targets):
             laid_out = shown(value.reshape(variable.shape))
             fix = (
                 f"Reshape it to {variable.shape}."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from glassgrad.core.node import Shape
 from glassgrad.debug.report import Finding, Report, Table
 from glassgrad.explanation.marking.replay import Branch
-from glassgrad.explanation.marking.sheet import Answer, misses
+from glassgrad.explanation.marking.sheet import Answer
 from glassgrad.explanation.maths.notation import text
 from glassgrad.explanation.maths.numbers import count, number, shape_text
 from glassgrad.explanation.model import Step, Variable
@@ -74,9 +74,13 @@ def through(step: Step, sentence: str) -> str:
 
 
 def difference(
-    variable: Variable, value: np.ndarray, follows: np.ndarray, earlier: Variable | None
+    variable: Variable,
+    value: np.ndarray,
+    follows: np.ndarray,
+    misses: Iterable[tuple[int, ...]],
+    earlier: Variable | None,
 ) -> str:
-    wrong = list(itertools.islice(misses(value, follows), _MOST_COUNTED))
+    wrong = list(itertools.islice(misses, _MOST_COUNTED))
     index, more = wrong[0], " or more" * (len(wrong) == _MOST_COUNTED)
     entry = label(variable) + (str(list(index)) if value.size > 1 else "")
     should = f"after the mistake in {label(earlier)} it would be" if earlier else "it should be"

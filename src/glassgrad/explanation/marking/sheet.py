@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -81,23 +82,28 @@ def _numbers(name: str, value: Any) -> np.ndarray:
     return array.astype(float)
 
 
-def misses(answer: np.ndarray, wanted: Array) -> Iterator[tuple[int, ...]]:
-    """The entries of an answer that are not `wanted`, even allowing for sensible rounding."""
+def decimal_places(answer: np.ndarray) -> int:
+    return max([_digits(x)[1] for x in answer.flat[:_SAMPLED] if np.isfinite(x)], default=0)
+
+
+def misses(answer: np.ndarray, wanted: Array, places: int) -> Iterator[tuple[int, ...]]:
+    """The entries of an answer that are not `wanted`, even allowing for sensible rounding.
+
+    `places` is the most decimal places on the whole sheet: 0 may be short for 0.00.
+    """
     wanted = np.reshape(np.asarray(wanted, float), answer.shape)
     largest = np.max(np.abs(wanted), initial=0, where=np.isfinite(wanted))
     exact = np.isclose(answer, wanted, 1e-4, 1e-6 * largest or 1e-14, equal_nan=True)
     if exact.all():
         return
-    finest = max([_digits(x)[1] for x in answer.flat[:_SAMPLED] if np.isfinite(x)], default=0)
+    finest = own if (own := decimal_places(answer)) >= 2 else places
     for index in map(tuple, np.argwhere(~exact)):
-        given, true = float(answer[index]), float(wanted[index])
-        # Rounding moves no entry by more than a third of the largest.
-        if not (abs(given - true) <= 0.34 * largest and _is_rounding_of(given, true, finest)):
+        if not _is_rounding_of(float(answer[index]), float(wanted[index]), finest, largest):
             yield tuple(map(int, index))
 
 
-def matches(answer: np.ndarray, wanted: Array) -> bool:
-    return answer.size == np.size(wanted) and next(misses(answer, wanted), None) is None
+def matches(answer: np.ndarray, wanted: Array, places: int) -> bool:
+    return answer.size == np.size(wanted) and next(misses(answer, wanted, places), None) is None
 
 
 def _digits(x: float) -> tuple[int, int]:
@@ -106,20 +112,24 @@ def _digits(x: float) -> tuple[int, int]:
     return len(digits), -int(exponent)
 
 
-def _is_rounding_of(given: float, wanted: float, finest: int) -> bool:
-    """`finest` is the most decimal places in the whole answer: 0.5 may be short for 0.500."""
+def _is_rounding_of(given: float, wanted: float, finest: int, largest: float) -> bool:
+    """The answer is written to `finest` decimal places, and its `largest` entry gives its scale."""
     error = abs(given - wanted) * (1 - 1e-9)
+    if not math.isfinite(error):
+        return False
+    if finest >= 2 and error <= 0.5 * 10.0**-finest:
+        return True
+    # Where the true number goes on, the values that led to it were rounded on the way.
+    goes_on = _digits(wanted)[0] > _MOST_DIGITS_BY_HAND
+    if goes_on and 2 <= finest <= _MOST_DIGITS_BY_HAND and error <= min(10.0**-finest, largest / 4):
+        return True
     if given == 0:
-        return finest >= 2 and error <= 0.5 * 10.0**-finest
+        return False
     digits, places = _digits(given)
     unit = 10.0 ** -(places if digits >= 3 else max(places, 0))
     if error <= unit / 2 and (digits >= 2 or places >= 2 or error <= 0.05 * abs(wanted)):
         return True
-    if finest > places and error <= 0.5 * 10.0**-finest and finest >= 2:
-        return True
-    # Where the true number goes on, the values that led to it were rounded on the way.
-    goes_on = _digits(wanted)[0] > max(digits, _MOST_DIGITS_BY_HAND)
-    if not goes_on or (digits > _MOST_DIGITS_BY_HAND and places > _MOST_DIGITS_BY_HAND):
+    if not goes_on or _digits(wanted)[0] <= digits or min(digits, places) > _MOST_DIGITS_BY_HAND:
         return False
     slack = 3 * unit if places >= 3 else unit if places > 0 else 0
     return error <= max(0.005 * abs(wanted), min(slack, 0.05 * abs(wanted)))
