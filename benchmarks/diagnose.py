@@ -38,6 +38,8 @@ def cases():
         yield f"{name}, NaN value", loss, (spoilt,)
         yield f"{name}, NaN gradient", lambda p, f=loss: np.sqrt(0 * f(p)), (problem.params,)
         yield f"{name}, zero gradient", lambda p, f=loss: np.round(f(p)), (problem.params,)
+        least = loss(problem.params)
+        yield f"{name}, minimum", lambda p, f=loss, c=least: (f(p) - c) ** 2, (problem.params,)
 
 
 def seconds(*calls):

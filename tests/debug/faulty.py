@@ -263,6 +263,11 @@ def forgotten_bias(p, X):  # here
     return np.sum((X @ p["w"]) ** 2)
 
 
+@fault("zero-gradient", {"w": w, "b": 1.0}, X, says="gradient of `p['b']` is zero")
+def forgotten_in_an_exact_fit(p, X):  # here
+    return np.mean((X @ p["w"] - X @ w) ** 2)
+
+
 @fault("zero-gradient", np.array([1.0, 2, 3]), T, says=("`p[2]`", "unused"))
 def wrong_index(p, t):  # here
     return np.sum(p[0] * np.exp(-p[1] * t) + p[1])

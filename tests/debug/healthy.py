@@ -172,6 +172,11 @@ def exact_fit(w, X, y):
     return r @ r + np.sum(r * r) + np.sum((X @ w - y) * (X @ w - y))
 
 
+@healthy(np.zeros(2))
+def on_a_summit(x):
+    return np.sum(np.cos(x))
+
+
 @healthy(X, np.array([3, 3, 8]))
 def embedding(table, rows):
     return np.sum(table[rows] ** 2)
