@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import itertools
 import sys
 import tempfile
 from pathlib import Path
@@ -57,18 +58,19 @@ def parse_arguments():
 
 def run(options, folder):
     """Figures by (workload, what was measured), and the keys of the measurements that failed."""
-    results, failures = {}, []
-    settings = {"seconds": options.seconds, "processes": options.processes}
+    samples, failures = {}, []
+    settings = {"seconds": options.seconds}
 
     def record(key, function, *arguments, **keywords):
         print(f"{' '.join(key)} ...", file=sys.stderr, flush=True)
         try:
-            results[key] = function(*arguments, **keywords)
+            samples.setdefault(key, []).append(function(*arguments, **keywords))
         except measure.Failure as failure:
             failures.append(key)
             print(f"{' '.join(key)} FAILED: {failure}", file=sys.stderr)
 
-    for name in options.workloads:
+    # The peers take turns, so that a slow spell of the machine falls on all of them alike.
+    for name, _ in itertools.product(options.workloads, range(options.processes)):
         answer = folder / f"{name}.npz"
         for peer in options.peers:
             if peer not in SPECIALISTS or peer in WORKLOADS[name].specialists:
@@ -85,7 +87,7 @@ def run(options, folder):
     if "long" in options.also:
         for name in endurance.RUNS:
             record((name, "long"), measure.endurance, name)
-    return results, failures
+    return {key: measure.medians(each) for key, each in samples.items()}, failures
 
 
 def main():

@@ -47,14 +47,14 @@ def _python(*arguments):
     return process.stdout.splitlines()[-1]
 
 
-def _medians(samples):
+def medians(samples):
     return {key: statistics.median(sample[key] for sample in samples) for key in samples[0]}
 
 
-def workload(peer, name, *, seconds, processes, scale=1, answer=None):
+def workload(peer, name, *, seconds, scale=1, answer=None):
     """Seconds a call, seconds for the first call, and megabytes beyond the imports."""
     arguments = ["-m", "benchmarks.worker", peer, name, scale, seconds, *filter(None, [answer])]
-    return _medians([json.loads(_python(*arguments)) for _ in range(processes)])
+    return json.loads(_python(*arguments))
 
 
 def import_and_gradient(peer):
@@ -71,7 +71,7 @@ print(peak_megabytes())
         memory = float(_python("-c", script))
         return {"seconds": time.perf_counter() - start, "memory": memory}
 
-    return _medians([once() for _ in range(5)])
+    return medians([once() for _ in range(5)])
 
 
 def endurance(name):
