@@ -171,3 +171,31 @@ def test_a_traced_value_from_outside_the_arguments_is_refused():
 
     with pytest.raises(gg.TraceError, match="from outside its arguments"):
         gg.grad(f)(1.0)
+
+
+def test_forward_mode_through_a_rule_that_skips_zeros():
+    double = gg.custom_vjp(lambda x: 2 * x)
+    double.defvjp(lambda x: (2 * x, None), lambda _, g: (2 * g if np.any(g) else None,))
+    assert gg.jvp(double, (1.0,), (3.0,)) == (2, 6)
+
+
+def test_a_flag_among_the_results_is_never_stale():
+    solve = gg.custom_vjp(lambda x: (2 * x, bool(x > 0)))
+    solve.defvjp(lambda x: (solve(x), None), lambda _, g: (2 * g[0],))
+
+    def f(x):
+        y, converged = solve(x)
+        return y if converged else 10 * y
+
+    compiled = gg.jit(gg.grad(f))
+    assert [compiled(1.0), compiled(-1.0)] == [2, 20]
+    assert gg.vmap(gg.grad(f))(np.array([1.0, -1])).tolist() == [2, 20]
+
+
+def test_a_call_that_where_leaves_out_sends_nothing():
+    root = gg.custom_vjp(np.sqrt)
+    root.defvjp(lambda x: (root(x), x), lambda x, g: (g / 2 / np.sqrt(x),))
+    slope = gg.grad(lambda x: np.where(x > 0, root(x), 0))
+    with np.errstate(invalid="ignore"):
+        assert slope(-1.0) == gg.jit(slope)(-1.0) == 0
+        assert gg.vmap(slope)(np.array([4.0, -1])).tolist() == [0.25, 0]

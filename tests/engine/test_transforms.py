@@ -134,6 +134,38 @@ def test_through_an_inner_optimisation():
     assert gg.grad(fitted)(5.0) == gg.jit(gg.grad(fitted))(5.0) == 0.875
 
 
+def test_a_cache_keyed_by_bytes_cannot_hide_the_gradient():
+    def f(x):
+        return cache.setdefault(x.tobytes(), x @ x)
+
+    cache = {}
+    f(np.ones(2))
+    with pytest.raises(gg.TraceError, match="tobytes"):
+        gg.grad(f)(np.ones(2))
+
+
+def test_stop_gradient_is_not_undone_by_a_later_write():
+    def f(x, buffer):
+        stopped = gg.stop_gradient(buffer)
+        buffer[0] = x
+        return stopped.sum() + x
+
+    assert gg.value_and_grad(f)(5.0, np.ones(2)) == (7, 1)
+
+
+@pytest.mark.parametrize("f", [lambda p: p["x"][p["n"]], lambda p: len(range(p["n"]))])
+def test_an_integer_that_became_a_float_is_explained(f):
+    with pytest.raises(gg.TraceError, match="become floats"):
+        gg.grad(f)({"x": np.ones(2), "n": 1})
+
+
+def test_a_tree_that_contains_itself_is_refused():
+    tree = [1.0]
+    tree.append(tree)
+    with pytest.raises(ValueError, match="contains itself"):
+        gg.grad(sum)(tree)
+
+
 def test_a_deque_of_results():
     assert gg.grad(lambda x: np.stack(collections.deque([x, x * x])).sum())(3.0) == 7
 
@@ -203,6 +235,54 @@ class TestVmap:
         outer = gg.vmap(gg.vmap(np.multiply, (None, 0)), (0, None))
         assert_allclose(outer(self.X[0], self.X[:, 0]), np.outer(self.X[0], self.X[:, 0]))
         assert gg.vmap(lambda x: x[:2])(np.zeros((0, 3))).shape == (0, 2)
+
+    def test_every_example_writes_to_an_array_from_outside(self):
+        def f(x):
+            total = np.zeros_like(x[0])
+            gg.vmap(lambda row: np.add(total, row**2, out=total)[0])(x)
+            return total.sum()
+
+        for run in (lambda f: f, gg.jit):
+            assert_allclose(run(gg.grad(f))(self.X), 2 * self.X)
+
+    def test_writes_to_its_own_arrays_leave_it_batched(self):
+        def f(x):
+            calls.append(1)
+            x[0], out = 0, np.zeros_like(x)
+            out[1:] += x[:-1]
+            return out
+
+        calls = []
+        assert_array_equal(gg.vmap(f)(self.X), self.X[:, [0, 0, 1]] * [0, 0, 1])
+        assert calls == [1]
+
+    @pytest.mark.parametrize("bound", [0, 99])
+    def test_a_bool_is_stacked(self, bound):
+        _, found = gg.vmap(lambda x: (x, bool(x[0] < bound)))(self.X)
+        assert_array_equal(found, self.X[:, 0] < bound, strict=True)
+
+    def test_the_length_of_a_result_may_differ_by_example(self):
+        count = gg.vmap(lambda x: len(np.flatnonzero(x > 0)))
+        assert_array_equal(count(self.X), np.sum(self.X > 0, axis=1))
+
+    def test_branches_may_order_their_keys_differently(self):
+        found = gg.vmap(lambda x: {"a": x, "b": -x} if x > 0 else {"b": -x, "a": x})(self.X[0])
+        assert_array_equal(found["a"], self.X[0])
+
+    def test_an_error_in_a_later_example_reaches_the_functions_handler(self):
+        def f(x):
+            try:
+                return np.linalg.cholesky(x * np.eye(1))[0, 0]
+            except np.linalg.LinAlgError:
+                return -x
+
+        assert_allclose(gg.vmap(gg.grad(f))(np.array([4.0, -1])), [0.25, -1])
+
+    def test_results_that_cannot_be_stacked_are_refused(self):
+        with pytest.raises(ValueError, match=r"differ in result\[1\]"):
+            gg.vmap(lambda x: (x, "up" if x > 0 else "down"))(self.X[0])
+        with pytest.raises(gg.TraceError, match="cannot be stacked"):
+            gg.vmap(lambda x: gg.vjp(np.sin, x))(self.X)
 
     def test_errors(self):
         with pytest.raises(ValueError, match=r"sizes \[5, 3\]"):

@@ -1,6 +1,7 @@
 """A loop over the parts of a large view costs only the entries that it touches."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -99,3 +100,44 @@ def test_slicing_first_gives_the_same_entries(source, shape):
             assert part.size == 0 or np.shares_memory(part, a)
             found += 1
     assert found
+
+
+def test_views_of_views_in_a_loop_do_not_pile_up():
+    def f(x):
+        for _ in range(100):
+            x = x.reshape(2, 3).T
+            x[0] += 0.01 * x[1]
+            x = x.T.ravel()
+        return x @ x
+
+    def counted(x):
+        result = f(x)
+        assert len(current_tape().nodes) < 2000
+        return result
+
+    x, v = X[:6], X[6:12]
+    assert_allclose(gg.grad(counted)(x) @ v, directional(f, x, v, 1e-5), rtol=1e-6)
+
+
+@pytest.mark.parametrize("vmap_is_outside", [False, True])
+def test_a_checkpoint_still_saves_memory_under_vmap(vmap_is_outside):
+    def block(x):
+        for _ in range(8):
+            x = np.sin(x)
+        return x
+
+    def run(wrap):
+        def f(x):
+            for _ in range(8):
+                x = wrap(block)(x)
+            return x.sum()
+
+        batched = gg.vmap(gg.grad(f)) if vmap_is_outside else gg.grad(lambda x: gg.vmap(f)(x).sum())
+        tracemalloc.start()
+        gradient, peak = batched(X.reshape(30, -1)), tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return gradient, peak
+
+    (expected, plain), (found, saving) = run(lambda f: f), run(gg.checkpoint)
+    assert_allclose(found, expected)
+    assert saving < plain / 2

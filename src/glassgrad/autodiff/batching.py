@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from glassgrad import ops
 from glassgrad.autodiff.buffer import Cell
-from glassgrad.autodiff.replay import operands_for, recall
+from glassgrad.autodiff.replay import forgetting, operands_for, recall
 from glassgrad.core.node import Node
 from glassgrad.core.ownership import is_sole_holder
 from glassgrad.core.primitive import Array, Traced, shape_of
@@ -34,35 +36,39 @@ def replay_batch(
     def value(node: Node) -> Array:
         return cells[node].value if node in cells else recall(node, tape)
 
+    def step(node: Node) -> None:
+        tape.origin, op = node.origin, node.op
+        flags = [source in batched for source in node.inputs]
+        call = op
+        if isinstance(op, ops.Write) and _can_reuse(node, cells, last_user, flags):
+            call = op.overwrite  # type: ignore[assignment]
+        args = operands_for(node, [value(source) for source in node.inputs])
+        if op is ops.guard:
+            if flags[0]:
+                _check_guard(args[0], node.params["expected"])
+            return
+        if not any(flags):
+            result = call(*args, **node.params)
+        elif isinstance(op, ops.Write):
+            result = op.batch_with(call, node, args, flags, size)
+        elif (result := op.batch(node, args, flags, size)) is NotImplemented:
+            result = _one_by_one(node, args, flags, size)
+        cells[node] = Cell(result)
+        cells[node].is_private = isinstance(op, ops.Write)
+        if any(flags):
+            batched.add(node)
+        for source in node.inputs:
+            if last_user[source] is node:
+                cells.pop(source, None)
+            elif source in cells and not isinstance(op, ops.Read):
+                cells[source].share()
+
     origin = tape.origin
     try:
-        for node in nodes:
-            tape.origin, op = node.origin, node.op
-            flags = [source in batched for source in node.inputs]
-            call = op
-            if isinstance(op, ops.Write) and _can_reuse(node, cells, last_user, flags):
-                call = op.overwrite  # type: ignore[assignment]
-            args = operands_for(node, [value(source) for source in node.inputs])
-            if op is ops.guard:
-                if flags[0]:
-                    _check_guard(args[0], node.params["expected"])
-                continue
-            if not any(flags):
-                result = call(*args, **node.params)
-            elif isinstance(op, ops.Write):
-                result = op.batch_with(call, node, args, flags, size)
-            elif (result := op.batch(node, args, flags, size)) is NotImplemented:
-                result = _one_by_one(node, args, flags, size)
-            cells[node] = Cell(result)
-            cells[node].is_private = isinstance(op, ops.Write)
-            if any(flags):
-                batched.add(node)
-            del args, result
-            for source in node.inputs:
-                if last_user[source] is node:
-                    cells.pop(source, None)
-                elif source in cells and not isinstance(op, ops.Read):
-                    cells[source].share()
+        for checkpoint, run in itertools.groupby(nodes, segment.checkpoints.get):
+            with forgetting(tape) if checkpoint and tape.depth else contextlib.nullcontext():
+                for node in run:
+                    step(node)
     finally:
         tape.origin = origin
     return [(value(node), node in batched) for node in outputs]
@@ -71,7 +77,8 @@ def replay_batch(
 def _needed(segment: Segment, inputs: dict[Node, Array], outputs: Sequence[Node]) -> list[Node]:
     needed, nodes = set(outputs), []
     for node in reversed(segment.nodes):
-        if node not in inputs and (node in needed or node.op is ops.guard):
+        steers = node.op is ops.guard or (isinstance(node.op, ops.Opaque) and node.op.steers)
+        if node not in inputs and (node in needed or steers):
             needed.update(node.inputs)
             nodes.append(node)
     return nodes[::-1]

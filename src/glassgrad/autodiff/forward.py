@@ -99,7 +99,8 @@ def _by_transposing(
     """A backward rule is linear in the arriving gradient. Its own backward is the forward rule."""
     given = {source for source, t in zip(node.inputs, tangents, strict=True) if t is not None}
     with Recording() as linear:
-        arriving = linear.input(np.zeros(node.shape, node.dtype)[()])
+        # Any gradient would do, except that a user's rule may take a short cut for zeros.
+        arriving = linear.input(np.full(node.shape, 2.0**-10, node.dtype)[()])
         sent = node.op.backward(node, (arriving, None), recording.fetch, given)
         gradients = [None if g is None else masks.dense(g) for g in sent]
     seeds = [

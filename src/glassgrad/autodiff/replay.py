@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from glassgrad.core.node import Node
 from glassgrad.core.ownership import is_sole_holder
 from glassgrad.core.primitive import Array
 from glassgrad.tracing import Segment, Tape, Tracer, detached, untraced
+from glassgrad.tracing.views import record_waiting
 
 # Ordinary copies would be merged with the forward pass again by the compiler.
-_afresh = ops.Opaque("afresh", np.copy)
+_afresh = ops.Opaque("afresh", np.copy, stacks=True)
 
 
 class Forgotten:
@@ -24,7 +26,7 @@ class Forgotten:
         self.nodes = nodes
 
     def restore(self, recording_on: Tape | None = None) -> None:
-        """Compute the values again: for now only, or as operations of a compiled program."""
+        """Compute the values again: for now only, or as operations for `jit` or `vmap`."""
         last_user = {source: node for node in self.nodes for source in node.inputs}
         cells: dict[Node, Cell] = {}
         with np.errstate(all="ignore"), untraced():
@@ -52,12 +54,20 @@ def _entering(node: Node, tape: Tape | None) -> Array:
     return value if node.op is ops.constant else _afresh(value)
 
 
-def forget(segment: Segment) -> None:
-    """Drop the values saved inside a segment until a sweep asks for one of them."""
+@contextlib.contextmanager
+def forgetting(tape: Tape) -> Iterator[None]:
+    """Drop the values saved inside the block until a sweep asks for one of them."""
+    record_waiting(tape)
+    with Segment(tape) as segment:
+        yield
+    if tape.shows_work:
+        return
     forgotten = Forgotten([node for node in segment.nodes if node.op is not ops.guard])
     for node in forgotten.nodes:
         if node.value is not None:
             node.value = forgotten
+    for outer in tape.segments:
+        outer.checkpoints.update(dict.fromkeys(segment.nodes, forgotten))
 
 
 def saved_value(node: Node) -> Array:
@@ -75,7 +85,7 @@ def recall(node: Node, tape: Tape) -> Array:
     """A node's saved value, as a tracer if the tape is still open."""
     if not tape.depth:
         return saved_value(node)
-    if tape.compiling and not tape.differentiations and not tape.segments:
+    if tape.replays and not tape.differentiations and not tape.shows_work:
         if type(node.value) is Forgotten:
             node.value.restore(recording_on=tape)
         if type(node.value) is Tracer:

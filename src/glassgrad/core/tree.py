@@ -39,7 +39,13 @@ def is_leaf(value: Any) -> bool:
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
     leaves: list[Any] = []
-    return leaves, _flatten(tree, leaves)
+    try:
+        return leaves, _flatten(tree, leaves)
+    except RecursionError:
+        raise ValueError(
+            f"This {type(tree).__name__} contains itself, or is nested too deeply to be a tree. "
+            "Mark a link back to a parent as a dataclass field with metadata={'static': True}."
+        ) from None
 
 
 def _flatten(tree: Any, leaves: list[Any]) -> Structure:

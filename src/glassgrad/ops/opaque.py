@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from glassgrad.core.node import Node
-from glassgrad.core.primitive import RESULT, Array, Fetch, Masked, Primitive
+from glassgrad.core.primitive import RESULT, Array, Fetch, Masked, Primitive, Traced
 from glassgrad.ops import masks
 from glassgrad.ops.structure import with_batch
 
@@ -34,6 +34,8 @@ class Opaque(Primitive):
         self.vjp = vjp
         self.masked = masked
         self.stacks = stacks
+        #: Python may have acted on the form of its result, so a replay must run it even if unused.
+        self.steers = vjp is None and not stacks
 
     def needs(self, position: int, count: int) -> Sequence[int] | None:
         return None if self.vjp is None else range(RESULT, count)
@@ -44,10 +46,11 @@ class Opaque(Primitive):
         assert self.vjp is not None
         g = arriving if self.masked else masks.dense(arriving)
         gradients = self.vjp(g, fetch(node), *map(fetch, node.inputs), **node.params)
-        return [
-            None if sent is None or source not in wanted else sent if self.masked else (sent, None)
-            for source, sent in zip(node.inputs, gradients, strict=True)
-        ]
+        if not self.masked:  # a sweep skips a wholly masked node only if it knows the mask already
+            shown = cast(Array, arriving[1]).any() if isinstance(arriving[1], Traced) else None
+            gradients = [None if sent is None else (sent, shown) for sent in gradients]
+        pairs = zip(node.inputs, gradients, strict=True)
+        return [sent if source in wanted else None for source, sent in pairs]
 
     def batch(self, node: Node, args: Sequence[Array], batched: Sequence[bool], size: int) -> Array:
         if not self.stacks:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from glassgrad import ops
+from glassgrad.core.errors import trace_error
 from glassgrad.core.ownership import read_only
 from glassgrad.core.primitive import Array
 from glassgrad.tracing import advice
@@ -41,6 +42,17 @@ def shown(x: Tracer) -> Any:
         else:
             x.tape.guard(x.node, x.value)
     return x.value
+
+
+def check_not_made_float(x: Any) -> None:
+    """Explain why what the user passed as a count or an index is no longer a whole number."""
+    is_argument = is_active(x) and x.node.op in (ops.input, ops.identity)
+    if is_argument and np.all(x.value == np.trunc(x.value)):
+        raise trace_error(
+            "A value being differentiated was used as a count or an index. Integers in a "
+            "differentiated argument become floats.",
+            "Pass it in another argument, or in a dataclass field with metadata={'static': True}.",
+        )
 
 
 def bounded(ufunc: np.ufunc, args: tuple[Any, Any], result: Tracer) -> Any:

@@ -17,6 +17,8 @@ from glassgrad.tracing.tape import untraced
 from glassgrad.tracing.tracer import Tracer, apply, handle, is_active, is_traced, value_of
 
 _HARMLESS = (str, bytes, bool, np.bool_, type(None), np.dtype, type)
+# Their results are not floats, yet hold all of the value: as the key of a cache, for one.
+_EXACT_COPIES = ("tobytes", "dumps", "as_integer_ratio")
 
 
 def call(function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Any) -> Any:
@@ -81,6 +83,9 @@ def _check_no_derivative_is_lost(
     kinds = {np.asarray(output).dtype.kind for output in outputs}
     if "c" in kinds:
         x.tape.refuse(complex_error())
+    if name in _EXACT_COPIES:
+        problem = f"A value being differentiated was copied by {name}, losing its gradient."
+        x.tape.refuse(trace_error(problem, "Do not cache by it, or use gg.stop_gradient first."))
     if kinds - set("iubSU") or not all(isinstance(static, _HARMLESS) for static in statics):
         x.tape.refuse(
             trace_error(

@@ -140,6 +140,7 @@ def _item(item: Any) -> Any:
         if step is None and is_traced(start) and is_traced(stop) and start.tape.replays:
             return item  # a moving window, which should not need a new trace at each position
         return _plain_slice(item)
+    conversions.check_not_made_float(item)
     if isinstance(item, Tracer) and not (is_traced(item) and item.tape.replays):
         item = conversions.concrete(item) if item.dtype.kind != "f" else item
     if not isinstance(item, (Tracer, np.ndarray, bool, np.bool_)) and hasattr(item, "__index__"):

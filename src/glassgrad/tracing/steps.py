@@ -45,7 +45,24 @@ class Step:
         return self.op.transposed(value, self.source, **self.params)
 
 
-def within(outer: Step, box: Box) -> Box:
+def extended(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
+    """`steps` and then `step`, merged where possible, so that `u = u.T` in a loop adds no depth."""
+    if steps and steps[-1].op is step.op and not step.indices:
+        steps, last = steps[:-1], steps[-1]
+        params = step.params
+        if step.op is ops.slice_:
+            params = {"index": _within(last, params["index"])}
+        elif step.op is ops.transpose:
+            params = {"axes": tuple([last.params["axes"][axis] for axis in params["axes"]])}
+        step = Step(step.op, params, last.source)
+    if step.op is ops.transpose:
+        is_idle = list(step.params["axes"]) == sorted(step.params["axes"])
+    else:
+        is_idle = step.op is ops.reshape and step.params["shape"] == step.source
+    return steps if steps and is_idle else (*steps, step)
+
+
+def _within(outer: Step, box: Box) -> Box:
     """One box for `box` taken from the result of the slice `outer`."""
     inner, combined = iter(box), []
     for entry, length in zip(outer.params["index"], outer.source, strict=True):
@@ -66,7 +83,7 @@ def sliced_first(steps: Sequence[Step], box: Box) -> tuple[Step, ...] | None:
     after: list[Step] = []
     for step in reversed(steps):
         if step.op is ops.slice_:
-            box = within(step, box)
+            box = _within(step, box)
         elif step.op is ops.transpose:
             axes = step.params["axes"]
             kept = [axis for axis, entry in zip(axes, box, strict=True) if type(entry) is slice]

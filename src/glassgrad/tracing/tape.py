@@ -12,7 +12,7 @@ import gc
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -44,8 +44,10 @@ class Segment:
         self.tape = tape
         self.keep_values = keep_values
         self.nodes: dict[Node, None] = {}  # an ordered set
+        #: For each of those nodes that is in a checkpoint, a token for the outermost one.
+        self.checkpoints: dict[Node, object] = {}
 
-    def __enter__(self) -> Segment:
+    def __enter__(self) -> Self:
         self.tape.segments.append(self)
         return self
 
@@ -59,6 +61,9 @@ class Segment:
         self.nodes[node] = None
         if self.keep_values:
             node.value = out
+
+    def note_write(self, x: Any) -> None:
+        """The tracer x is about to be given a new node."""
 
 
 class Tape:

@@ -108,6 +108,7 @@ class Tracer(Traced):
         return bool(conversions.concrete(self if self.dtype.kind == "b" else self != 0))
 
     def __index__(self) -> int:
+        conversions.check_not_made_float(self)
         operator.index(self.value)
         return operator.index(conversions.concrete(self))
 

@@ -24,7 +24,7 @@ from glassgrad.core.ownership import is_sole_holder
 from glassgrad.core.primitive import Array, Primitive, dtype_of, shape_of
 from glassgrad.ops.indexing import Box, Place, box_place, points_place
 from glassgrad.tracing import advice
-from glassgrad.tracing.steps import Step, sliced_first, within
+from glassgrad.tracing.steps import Step, extended, sliced_first
 from glassgrad.tracing.tape import LARGE, Tape, current_tape
 from glassgrad.tracing.tracer import Tracer, apply, is_traced, traced, value_of
 
@@ -103,21 +103,16 @@ def view(x: Array, op: Primitive, *indices: Array, read_only: bool = False, **pa
         return op(x, *indices, **params)  # a scalar cannot be written to, so nothing aliases it
     base, steps = (x.base, x.steps) if isinstance(x, View) else (x, ())
     step = Step(op, params, x.shape, indices)
-    path = (*steps, step)
-    if op is ops.slice_ and steps:
-        if shorter := short_cut(x, params["index"]):
-            path = shorter
-        elif steps[-1].op is ops.slice_:
-            last = steps[-1]
-            path = (*steps[:-1], Step(op, {"index": within(last, params["index"])}, last.source))
+    shorter = short_cut(x, params["index"]) if op is ops.slice_ and type(x) is View else None
+    path = shorter or extended(steps, step)
     for index in indices:
         if is_traced(index) and base.node is None:
-            _rebind(base, traced(base, index.tape))
+            rebind(base, traced(base, index.tape))
     result = View(base, path, read_only or (isinstance(x, View) and x.read_only))
     if is_traced(base) and _can_wait(base, step):
         base.tape.waiting.append(weakref.ref(result))
     elif is_traced(base):
-        if steps and path[-1] is step and not x.is_stale:
+        if steps and (op is not ops.slice_ or path[-1] is step) and not x.is_stale:
             result._current, result.writes = step(x), base.writes
             result._current.value = np.asarray(result._current.value)
         result.current()
@@ -193,6 +188,8 @@ def put(x: Tracer, place: Place | None, value: Array, add: bool = False) -> None
                 "Give that code a copy, as in `array.copy()`.",
             )
         )
+    for segment in tape.segments:
+        segment.note_write(x)
     if place is None:
         new = traced(value, tape)
         if not isinstance(new.value, np.ndarray) or new.value.strides != x.value.strides:
@@ -201,7 +198,7 @@ def put(x: Tracer, place: Place | None, value: Array, add: bool = False) -> None
     else:
         base = x if x.node is not None else traced(x, tape)
         new = place.write(base, value, add, donate=True)
-    _rebind(x, new)
+    rebind(x, new)
 
 
 def _tape_among(*parts: Array) -> Tape | None:
@@ -222,7 +219,8 @@ def _put_plainly(x: Tracer, place: Place | None, value: Array, add: bool) -> Non
     x.writes += 1
 
 
-def _rebind(x: Tracer, new: Tracer) -> None:
+def rebind(x: Tracer, new: Tracer) -> None:
+    """Make x stand for what `new` does, which leaves its views stale."""
     x.tape, x.node, x.value = new.tape, new.node, new.value
     x.writes += 1
 

@@ -244,6 +244,8 @@ def derivative_like(
 
 def seed_like(seed: Any, model: Array, what: str) -> Masked:
     """A tangent or cotangent that the user gave for `model`."""
+    if seed is None:
+        raise TypeError(f"The {what} for a value is None. Give zeros of that value's shape.")
     seed = operand(seed if is_traced(seed) else concrete(seed))
     if shape_of(seed) != shape_of(model):
         raise ValueError(

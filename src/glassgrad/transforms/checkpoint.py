@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from glassgrad.autodiff.replay import forget
+from glassgrad.autodiff.replay import forgetting
 from glassgrad.capture.calling import call_traced
-from glassgrad.tracing import Segment, current_tape
-from glassgrad.tracing.views import record_waiting
+from glassgrad.tracing import current_tape
 from glassgrad.transforms.boundary import named_after
 
 
@@ -23,11 +22,7 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
         tape = current_tape()
         if tape is None:
             return f(*args, **kwargs)
-        record_waiting(tape)
-        with Segment(tape) as segment:
-            result = call_traced(f, args, kwargs)
-        if not tape.shows_work:
-            forget(segment)
-        return result
+        with forgetting(tape):
+            return call_traced(f, args, kwargs)
 
     return checkpointed

@@ -134,6 +134,7 @@ class CustomCall(ops.Opaque):
         inputs = [leaves[n] for n in self._at]
         outputs, self._layout = self._outputs(self._evaluate(list(map(value_of, inputs))))
         self._packing = _Packing(list(map(shape_of, outputs)), list(map(dtype_of, outputs)))
+        self.steers = any(static is not None for _, static in tree.paths(self._layout))
         packed = apply(self, inputs, compute=lambda *_: self._packing.pack(outputs))
         return tree.unflatten(self._layout, self._packing.unpack(packed))
 
@@ -185,7 +186,12 @@ class CustomCall(ops.Opaque):
         return [as_array(value_of(output)) for output in outputs], layout
 
     def _packed(self, result: Any) -> Array:
-        outputs = self._outputs(result)[0]
+        outputs, layout = self._outputs(result)
+        if layout != self._layout:
+            self._refuse(
+                "gave results that differ in more than their numbers from one call to the next.",
+                "Return a flag or a status that depends on the values as an array.",
+            )
         if (shapes := list(map(shape_of, outputs))) != self._packing.shapes:
             self._refuse(
                 f"gave results of the shapes {shapes}, and before of {self._packing.shapes}.",

@@ -13,7 +13,7 @@ from glassgrad.autodiff.forward import forward
 from glassgrad.core import tree
 from glassgrad.core.node import Node
 from glassgrad.core.primitive import Masked, shape_of
-from glassgrad.tracing import is_traced
+from glassgrad.tracing import Tracer
 from glassgrad.transforms.boundary import (
     Argnums,
     Trace,
@@ -130,4 +130,6 @@ def hvp(f: Callable[..., Any]) -> Callable[..., Any]:
 
 def stop_gradient(x: Any) -> Any:
     """The same values, which every derivative treats as constants."""
-    return tree.map_leaves(lambda leaf: ops.stop_gradient(leaf) if is_traced(leaf) else leaf, x)
+    return tree.map_leaves(
+        lambda leaf: ops.stop_gradient(leaf) if isinstance(leaf, Tracer) else leaf, x
+    )

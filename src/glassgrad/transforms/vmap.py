@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -13,10 +14,13 @@ from glassgrad import ops
 from glassgrad.autodiff.batching import ExamplesDiffer, replay_batch
 from glassgrad.capture.calling import call_traced
 from glassgrad.core import tree
+from glassgrad.core.errors import TraceError, trace_error
 from glassgrad.core.primitive import Array, shape_of
 from glassgrad.ops.structure import move_axis, stack, with_batch
 from glassgrad.tracing import (
     Segment,
+    Tape,
+    Tracer,
     as_array,
     concrete,
     is_traced,
@@ -24,7 +28,11 @@ from glassgrad.tracing import (
     promoted,
     traced,
 )
+from glassgrad.tracing.views import rebind
 from glassgrad.transforms.boundary import exported, named_after, protected
+from glassgrad.transforms.jitting.captured import Captured
+
+_TRUTHS = (bool, np.bool_)
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
@@ -33,7 +41,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
     `in_axes` is the batch axis of every argument, or a tuple with an axis (or a tree of them) for
     each; None shares an argument between the examples. Keyword arguments are batched along axis 0.
     `out_axes` says in the same way where the batch axis goes in the result. If the examples take
-    different branches, f runs once for each.
+    different branches, or write to an array from outside f, f runs once for each.
     """
 
     @named_after(f, "vmap")
@@ -47,13 +55,18 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         }
         size = _common_size(batches)
 
-        def run(example: dict[int, Array]) -> tuple[list[Any], tree.Structure]:
+        def run(example: dict[int, Array]) -> Any:
             given = [example[at] if at in example else protected(x) for at, x in enumerate(leaves)]
-            return tree.flatten(call_traced(f, *tree.unflatten(structure, given)))
+            result = _with_truths_as_arrays(call_traced(f, *tree.unflatten(structure, given)))
+            _refuse_hidden_results(tree.flatten(result)[1], structure)
+            return result
 
+        results: list[tuple[Array, bool]] | None
         try:
             results, layout = _all_at_once(run, batches, size)
         except ExamplesDiffer:
+            results = None
+        if results is None:  # outside the handler, so that an error of f's stands alone
             results, layout = _one_by_one(run, batches, size)
         placed = map(
             functools.partial(_placed, size), results, _axes_for(out_axes, layout, "out_axes")
@@ -63,34 +76,96 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
     return batched
 
 
-Run = Callable[[dict[int, Array]], tuple[list[Any], tree.Structure]]
+Run = Callable[[dict[int, Array]], Any]
 Results = tuple[list[tuple[Array, bool]], tree.Structure]
+
+
+class _FirstExample(Segment):
+    """The trace of one example, whose writes to arrays that outlive it can be undone."""
+
+    def __init__(self, tape: Tape) -> None:
+        super().__init__(tape)
+        self.written: dict[int, tuple[weakref.ref[Tracer], Tracer]] = {}
+
+    def note_write(self, x: Tracer) -> None:
+        if (key := id(x)) not in (written := self.written):
+            before = Tracer(x.tape, x.node, x.value)
+            written[key] = weakref.ref(x, lambda _: written.pop(key, None)), before
+
+    def undo_writes(self) -> None:
+        while self.written:
+            reference, before = self.written.popitem()[1]
+            if (x := reference()) is not None:
+                rebind(x, before)
 
 
 def _all_at_once(run: Run, batches: dict[int, Array], size: int) -> Results:
     with open_tape() as tape:
         firsts = {at: x[0] if size else np.ones(x.shape[1:], x.dtype) for at, x in batches.items()}
-        with Segment(tape) as segment:
+        with _FirstExample(tape) as segment:
             example = {at: ops.identity(traced(first, tape)) for at, first in firsts.items()}
             inputs = {example[at].node: batches[at] for at in batches}
-            outputs, layout = run(example)
+            outputs, layout = tree.flatten(run(example))
             nodes = [ops.identity(traced(as_array(output), tape)).node for output in outputs]
-    return replay_batch(segment, inputs, nodes, size), layout
+    del example, outputs
+    if segment.written:  # f wrote to an array from outside, as each example must in its turn
+        segment.undo_writes()
+        if size:
+            raise ExamplesDiffer
+    try:
+        return replay_batch(segment, inputs, nodes, size), layout
+    except (ArithmeticError, LookupError, ValueError, TraceError):  # it is for f to meet
+        raise ExamplesDiffer from None
 
 
 def _one_by_one(run: Run, batches: dict[int, Array], size: int) -> Results:
-    rows, layouts = [], []
+    rows: list[list[Array]] = []
     for position in range(size):
         with open_tape():
-            outputs, layout = run({at: protected(x[position]) for at, x in batches.items()})
-        rows.append([exported(output) for output in outputs])
-        layouts.append((tree.leaf_paths(layout), [shape_of(output) for output in outputs]))
-        if layouts[-1] != layouts[0]:
+            result = run({at: protected(x[position]) for at, x in batches.items()})
+        if position == 0:
+            layout = tree.flatten(result)[1]
+        if differing := _differing_parts(layout, tree.flatten(result)[1]):
             raise ValueError(
-                f"vmap needs results of one shape, but example 0 gave {layouts[0][1]} and example "
-                f"{position} gave {layouts[-1][1]}. Use np.where instead of selecting by a mask."
+                f"vmap needs results of one form, but examples 0 and {position} differ in "
+                f"result{differing[0]}. Return arrays or numbers for what depends on the example."
+            )
+        rows.append([exported(output) for output in tree.leaves_like(layout, result)])
+        first, last = [list(map(shape_of, row)) for row in (rows[0], rows[-1])]
+        if first != last:
+            raise ValueError(
+                f"vmap needs results of one shape, but example 0 gave {first} and example "
+                f"{position} gave {last}. Use np.where instead of selecting by a mask."
             )
     return [(stack(promoted(*column)), True) for column in zip(*rows, strict=True)], layout
+
+
+def _differing_parts(first: tree.Structure, second: tree.Structure) -> list[str]:
+    ours, theirs = dict(tree.paths(first)), dict(tree.paths(second))
+    return [path for path in ours | theirs if ours.get(path, ...) != theirs.get(path, ...)]
+
+
+def _with_truths_as_arrays(result: Any) -> Any:
+    """In `return x, converged`, the bool is an answer for one example and not structure."""
+    if type(result) in (tuple, list):
+        return type(result)([np.asarray(x) if isinstance(x, _TRUTHS) else x for x in result])
+    return np.asarray(result) if isinstance(result, _TRUTHS) else result
+
+
+def _refuse_hidden_results(results: tree.Structure, arguments: tree.Structure) -> None:
+    """All examples share the static parts of a result, so those may hold nothing computed."""
+    for path, static in tree.paths(results):
+        if static is None or any(x and x.value is static.value for _, x in tree.paths(arguments)):
+            continue
+        inside = Captured()
+        inside.add(static.value, f"result{path}")
+        inside.search(all_attributes=True)
+        if inside.has_traced_values:
+            raise trace_error(
+                f"The result{path} under vmap is a {type(static.value).__name__} that holds "
+                "computed values, which cannot be stacked.",
+                "Return arrays and numbers, alone or in tuples, lists, dicts and dataclasses.",
+            )
 
 
 def _axes_for(axes: Any, structure: tree.Structure, name: str) -> list[int | None]:
@@ -109,7 +184,8 @@ def _batch_first(leaf: Any, axis: int) -> Array:
     if not -x.ndim <= axis < x.ndim:
         raise ValueError(
             f"vmap cannot batch along axis {axis} of an argument of shape {x.shape}. "
-            "Give it None in in_axes to share it between the examples."
+            "Give it None in in_axes to share it between the examples, or, if it is a list of "
+            "examples, make it an array."
         )
     tape = open_tape()
     return move_axis(traced(x, tape) if tape.depth else x, axis % x.ndim, 0)
