@@ -34,7 +34,7 @@ def concrete(x: Any, target: str = "a plain value") -> Any:
     return read_only(x.value)
 
 
-def shown(x: Tracer) -> Any:
+def shown(x: Any) -> Any:
     """The value, to make text from. A whole number may become a key, as in `params[f"W{n}"]`."""
     if is_traced(x) and x.tape.replays and not x.ndim:
         if x.dtype.kind == "f":
