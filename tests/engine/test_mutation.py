@@ -251,3 +251,12 @@ def test_a_broadcast_is_read_only():
 
     with pytest.raises(ValueError, match="read-only"):
         gg.grad(f)(np.ones(2))
+
+
+def test_a_compiled_constant_may_be_rearranged_from_its_own_entries():
+    def f(x):
+        a = np.arange(4.0)
+        a[[0, 1]] = a[2:]
+        return a * x
+
+    assert gg.jit(f)(2.0).tolist() == [4, 6, 4, 6]

@@ -66,6 +66,8 @@ def write(x: Tracer, index: Any, value: Any, add: bool = False) -> None:
         and _is_already_there(x, place.params["index"], value)
     ):
         return
+    if place.indices and type(value) is np.ndarray and value.base is not None:
+        value = value.copy()  # a part of x itself would count as a plain alias of it
     value = ops.reshape_to(views.fitted(value, shape, x.dtype), taken)
     whole = place.writer is ops.update and all(entry == ALL for entry in place.params["index"])
     views.put(x, None if whole and not add else place, value, add)
