@@ -35,6 +35,7 @@ CASES = [
         np.float64(s),
     ),
     lambda m: (np.ascontiguousarray(m.T), np.asfortranarray(m), np.asarray_chkfinite(m)),
+    lambda m: (np.require(m, float, "CW"), np.require(m, None, ["F"]), np.require(m[0], None, "O")),
     lambda s, r: (
         np.int64(r),
         np.int32(r),

@@ -267,4 +267,17 @@ def program_under_a_numpy_decorator(x):
     return np.array([x[0], x[1]]).prod()
 
 
+def program_plain_masks_and_counts_updated(x):
+    keep, counts = np.arange(4) > 0, np.arange(4)
+    keep &= x > 0.6
+    counts += x > 1
+    return x[keep].prod() + counts @ x
+
+
+def program_flat_and_optional_buffer(x, buffer=None):
+    buffer = buffer or np.arange(4.0) * 2
+    buffer *= np.array(x.reshape(2, 2).T.flat, subok=True)
+    return buffer @ x
+
+
 test_gradient = checks_of(globals())

@@ -349,4 +349,51 @@ def program_locals_and_exceptions(x):
         return math.log(locals()["rate"]) + eval("rate * 2")
 
 
+class Positive:
+    def __get__(self, owner, kind=None):
+        return math.exp(owner.log)
+
+    def __set__(self, owner, value):
+        owner.log = math.log(value)
+
+
+class Interval:
+    width = Positive()
+
+    def __init__(self, start, width):
+        self.start, self.width = start, width
+
+    def __getattr__(self, name):
+        if name != "end":
+            raise AttributeError(name)
+        return float(self.start + self.width)
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array([self.start, self.end])
+
+    def __contains__(self, x):
+        return math.fabs(x - self.start) < self.width
+
+    def __enter__(self):
+        return math.sin(self.start)
+
+    def __exit__(self, kind, *_):
+        self.start = math.cos(self.start)
+        return kind is KeyError
+
+
+def program_methods_that_python_calls(x):
+    span = Interval(x[0], x[1])
+    with span as height:
+        raise KeyError
+    weight = getattr(span, "weight", 2 if x[2] in span else 3)
+    return weight * height * span.end + np.linalg.norm(span) + np.exp(span) @ np.asarray(span)
+
+
+def program_dict_values_and_sort_keys(x):
+    terms, order = {"a": x[0], "b": x[1]}, list(x)
+    order.sort(key=math.sin)
+    return math.fsum(terms.values()) * statistics.mean(terms.values()) + order[0]
+
+
 test_gradient = checks_of(globals())

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import scipy.stats
 from scipy import integrate, optimize
 
 import glassgrad as gg
@@ -75,6 +76,20 @@ def quad_to_a_traced_limit(x):
 
 def brentq(x):
     return optimize.brentq(lambda t: t * t - x, 0, 2)  # here
+
+
+def golden_section(x):
+    return optimize.golden(lambda t: (t - x) ** 2)  # here
+
+
+def array_of_integers(x):
+    counts = np.arange(2)
+    counts[:] = x * np.ones(2)  # here
+    return counts.sum()
+
+
+def unlisted_distribution(x):
+    return scipy.stats.levy.logpdf(x)  # here
 
 
 def swallowed(x):
@@ -182,6 +197,9 @@ ADVICE = {
     quad: "leggauss",
     quad_to_a_traced_limit: "leggauss",
     brentq: "Newton's",
+    golden_section: "Newton's",
+    array_of_integers: "dtype=float",
+    unlisted_distribution: "levy.logpdf.",
     swallowed: "gg.stop_gradient",
     suppressed: "Make it inside",
     replaced_by_the_users_error: "two real arrays",

@@ -116,7 +116,7 @@ def fill_diagonal(a: Array, val: Any, wrap: bool = False) -> None:
         _write_flat(a, np.flatnonzero(marks), val)
 
 
-class _Flat:
+class Flat:
     """`a.flat`, which indexes a's entries in C order whatever its layout."""
 
     def __init__(self, a: Array) -> None:
@@ -146,4 +146,4 @@ class _Flat:
         return np.asarray(self.base, dtype).flatten()
 
 
-implements("flat", aliases=True)(_Flat)
+implements("flat", aliases=True)(Flat)

@@ -17,14 +17,16 @@ from glassgrad.core.source import Site, user_site
 
 _STEP_BY_HAND = "Write the time steps as a Python loop, such as Runge-Kutta with a fixed step"
 _SUM_BY_HAND = "Sum over fixed points, from np.polynomial.legendre.leggauss or with np.trapezoid"
-_ITERATE_BY_HAND = "Write the iteration, such as Newton's, as a Python loop"
+_ITERATE_BY_HAND = "Write the iteration as a Python loop of Newton's steps, not bisection"
 #: SciPy's routines that call the user's function on plain numbers, with what to write instead.
 SOLVERS = {
     **dict.fromkeys(["solve_ivp", "odeint", "solve_bvp"], _STEP_BY_HAND),
     **dict.fromkeys(["quad", "quad_vec", "dblquad", "tplquad", "nquad"], _SUM_BY_HAND),
+    "fixed_quad": _SUM_BY_HAND,
     **dict.fromkeys(["brentq", "bisect", "newton", "fsolve", "root"], _ITERATE_BY_HAND),
     **dict.fromkeys(["root_scalar", "minimize", "minimize_scalar"], _ITERATE_BY_HAND),
-    **dict.fromkeys(["least_squares", "curve_fit"], _ITERATE_BY_HAND),
+    **dict.fromkeys(["least_squares", "curve_fit", "leastsq", "fixed_point"], _ITERATE_BY_HAND),
+    **dict.fromkeys(["golden", "brent", "fminbound", "fmin", "toms748"], _ITERATE_BY_HAND),
 }
 _IF_CONSTANT = "If the value should count as a constant, pass it through gg.stop_gradient first."
 _WITHOUT_TWIN = (
@@ -112,7 +114,7 @@ def _why_no_twin(stack: _Stack) -> str | None:
 def _why_this_has_no_twin(code: CodeType) -> str:
     """The start of a sentence, which ends with what to write instead."""
     name = code.co_name
-    if not linecache.getlines(code.co_filename):
+    if code.co_filename == "<string>" or not linecache.getlines(code.co_filename):
         return (
             f"glassgrad follows such a step by reading the function's source, and `{name}` has "
             "none, as happens at Python's prompt and with `python -c`, exec or %%time. Define it "

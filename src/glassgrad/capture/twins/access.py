@@ -6,6 +6,7 @@ and it lets the store stay where Python allows any target: in a tuple, a `for` o
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections import deque
 from types import FunctionType, MemberDescriptorType, MethodDescriptorType
@@ -55,16 +56,26 @@ def attributes(owner: Any, name: str) -> Any:
         return owner
     member = class_member(kind, name)
     if member is None:  # only the stand-in learns how Python spells a private name
-        return _Attributes(owner) if name.startswith("__") else owner
+        is_computed = name.startswith("__") or class_member(kind, "__getattr__")
+        return _Attributes(owner) if is_computed else owner
     return owner if type(member) in _PLAIN_MEMBERS else _Attributes(owner)
 
 
 def get_attribute(owner: Any, name: str) -> Any:
+    fallback = class_member(type(owner), "__getattr__")
+    if fallback is None:
+        return _found(owner, name, getattr)
+    with contextlib.suppress(AttributeError):
+        return _found(owner, name, type(owner).__getattribute__)
+    return (twin_of(fallback) if is_users(fallback) else fallback).__get__(owner)(name)
+
+
+def _found(owner: Any, name: str, otherwise: Any) -> Any:
     member = class_member(type(owner), name)
     if name == "values" and type(owner) in WRAPPERS and any_tracer(owner):
         return unwrapped(owner)
     if isinstance(member, property):
-        if is_users(getter := member.fget) and not hasattr(type(owner), "__getattr__"):
+        if is_users(getter := member.fget):
             return twin_of(getter)(owner)  # type: ignore[arg-type]
     elif member is not None and name not in getattr(owner, "__dict__", ()):
         if type(member) is functools.cached_property and is_users(member.func):
@@ -73,7 +84,7 @@ def get_attribute(owner: Any, name: str) -> Any:
             return value
         if getter := users_method(type(member), "__get__"):
             return getter(member, owner, type(owner))
-    return getattr(owner, name)
+    return otherwise(owner, name)
 
 
 def set_attribute(owner: Any, name: str, value: Any) -> None:
@@ -83,6 +94,8 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         setter(owner, name, value)
     elif isinstance(member, property) and is_users(member.fset):
         twin_of(member.fset)(owner, value)  # type: ignore[arg-type]
+    elif setter := users_method(type(member), "__set__"):
+        setter(member, owner, value)
     elif kind in TRACERS and name in ("shape", "dtype"):
         problem = f"The {name} of an array cannot be changed in place here."
         refuse(trace_error(problem, "Write `a = a.reshape(shape)` or `a = a.astype(dtype)`."))
@@ -183,6 +196,9 @@ def set_item(owner: Any, index: Any, value: Any) -> None:
         if owner.dtype.kind == "f" and any_tracer(value, is_active):
             refuse(advice.plain_array_error("A traced value"))
         is_whole = type(value) in TRACERS and owner.dtype.kind != "O" and value.ndim > 0
+        if is_whole and owner.dtype.kind in "iub" and is_active(value):
+            problem = f"A traced value was written into an array of {owner.dtype}, which rounds it."
+            refuse(trace_error(problem, "Make that array with dtype=float."))
         owner[plain(index)] = concrete(value) if is_whole else value
     elif kind not in _BUILT_IN and (method := users_method(kind, "__setitem__")):
         method(owner, index, value)

@@ -20,6 +20,7 @@ from glassgrad.core.dispatch import implements
 from glassgrad.core.primitive import Array, dtype_of
 from glassgrad.tracing import Tracer, as_array, concrete, handle, is_traced, value_of
 from glassgrad.tracing.protocols import in_group
+from glassgrad.tracing.views import View
 
 
 def blank(make: Callable[..., np.ndarray]) -> Callable[..., Any]:
@@ -38,7 +39,13 @@ def blank(make: Callable[..., np.ndarray]) -> Callable[..., Any]:
 
 @implements(np.array, aliases=True)
 def array(
-    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: Any = True,
+    order: Any = "K",
+    subok: bool = False,  # a traced array is never of a subclass
+    ndmin: int = 0,
 ) -> Array:
     if not copy and isinstance(object, Tracer):
         result = asarray(object, dtype, order)
@@ -82,6 +89,16 @@ def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Array:
     if not np.all(np.isfinite(a)):
         raise ValueError("array must not contain infs or NaNs")
     return a
+
+
+@implements(np.require, aliases=True)
+def require(a: Any, dtype: Any = None, requirements: Any = None) -> Array:
+    np.require(np.empty(0), dtype, requirements)  # NumPy's errors
+    needs = {name[0].upper() for name in requirements or ()}
+    order = "F" if "F" in needs else "C" if "C" in needs else None
+    a = asarray(a, dtype, order)
+    is_lacking = isinstance(a, View) and ("O" in needs or ("W" in needs and a.read_only))
+    return copy(a, order or "A") if is_lacking else a
 
 
 def fromiter(iter: Any, dtype: Any, count: int = -1) -> Array:

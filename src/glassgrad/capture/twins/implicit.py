@@ -1,4 +1,4 @@
-"""Where Python itself calls the user's methods or tests a type: loops and `match`."""
+"""Where Python itself calls the user's methods or tests a type: loops, `with`, `in`, `match`."""
 
 from __future__ import annotations
 
@@ -31,6 +31,35 @@ def _stepped(iterator: Any, step: Any) -> Iterator[Any]:
         except StopIteration:
             return
         yield value
+
+
+# `with` and `in`
+
+
+def stand_in(owner: Any, *names: str) -> Any:
+    """`owner`; or, if the user wrote one of these methods of it, what calls their twins."""
+    kind = type(owner)
+    if kind in NO_USER_CODE or not any(users_method(kind, name) for name in names):
+        return owner
+    return _StandIn(owner) if all(hasattr(kind, name) for name in names) else owner
+
+
+class _StandIn:
+    def __init__(self, owner: Any) -> None:
+        self.owner = owner
+
+    def _call(self, name: str, *args: Any) -> Any:
+        twin = users_method(type(self.owner), name)
+        return twin(self.owner, *args) if twin else getattr(self.owner, name)(*args)
+
+    def __enter__(self) -> Any:
+        return self._call("__enter__")
+
+    def __exit__(self, *error: object) -> Any:
+        return self._call("__exit__", *error)
+
+    def __contains__(self, item: Any) -> Any:
+        return self._call("__contains__", item)
 
 
 # Patterns

@@ -11,7 +11,7 @@ import numpy as np
 
 from glassgrad import ops
 from glassgrad.capture.twins import sparse
-from glassgrad.capture.twins.authors import is_followed, is_table, tables
+from glassgrad.capture.twins.authors import is_followed, is_table, module_of, tables, users_method
 from glassgrad.capture.twins.draws import random_call
 from glassgrad.capture.twins.handles import (
     ATOMS,
@@ -25,6 +25,7 @@ from glassgrad.capture.twins.handles import (
     values,
 )
 from glassgrad.capture.twins.making import twin_of
+from glassgrad.capture.writing import Flat
 from glassgrad.core.dispatch import FUNCTIONS, METHODS, WRAPPERS, find
 from glassgrad.tracing import (
     Tracer,
@@ -63,6 +64,30 @@ def name_of(g: Any) -> str:
     return getattr(g, "__name__", None) or type(g).__name__
 
 
+def _full_name(g: Any) -> str:
+    """A bare `logpdf` or `convolve` would name a function that is supported."""
+    owner = getattr(g, "__self__", None)
+    if module_of(type(owner)).startswith("scipy.stats"):
+        return f"{type(owner).__name__.removesuffix('_gen')}.{name_of(g)}"
+    package, part, *_ = [*module_of(g).split("."), "_"]
+    is_public = package in ("numpy", "scipy") and part != "lib" and not part.startswith("_")
+    return f"{part}.{name_of(g)}" if is_public and owner is None else name_of(g)
+
+
+def _as_numpy_sees(x: Any, g: Call) -> Any:
+    """What NumPy would convert, with the tracers in view that it would come upon too late."""
+    if type(x) in _USUAL and type(x) is not np.ndarray:
+        return x
+    if type(x) is Flat:
+        return x.base.flatten()
+    if convert := users_method(type(x), "__array__"):
+        # NumPy asks these first. `np.amax` asks `max`.
+        own = ("__array_ufunc__", "__array_function__", "__array_wrap__", name_of(g))
+        if not any(hasattr(type(x), name) for name in (*own, own[-1].removeprefix("a"))):
+            return array if is_traced(array := convert(x)) else x
+    return listed(x)
+
+
 def _is_registered(g: Any) -> bool:
     return type(g).__hash__ is not None and find(g) is not None
 
@@ -75,7 +100,7 @@ def _sizes_fixed(x: Any) -> Any:
 def _opaque(g: Call, args: Any, kwargs: Any) -> Any:
     args, kwargs = _sizes_fixed(plain((args, kwargs)))
     if any_tracer((args, kwargs)):
-        return foreign.call(g, name_of(g), args, kwargs)
+        return foreign.call(g, _full_name(g), args, kwargs)
     with untraced():
         return g(*args, **kwargs)
 
@@ -106,7 +131,7 @@ def ufunc_method(method: Any) -> Call:
 def _by_protocol(g: Call, args: Any, kwargs: Any, writes: bool) -> Any:
     if not kwargs and ATOMS.issuperset(map(type, args)):
         return g(*args)
-    args = tuple(map(listed, args))
+    args = tuple([_as_numpy_sees(x, g) for x in args])
     if not (writes or "out" in kwargs or any_tracer((args, kwargs), is_traced)):
         return g(*plain(args), **plain(kwargs))
     if not writes and any(map(is_table, args)) and not TRACERS.isdisjoint(map(type, args)):
@@ -125,7 +150,7 @@ def numpy_call(g: Call) -> Call:
     def call(*args: Any, **kwargs: Any) -> Any:
         is_usual = _USUAL.issuperset(map(type, args))
         if not is_usual:
-            args = tuple(map(listed, args))
+            args = tuple([_as_numpy_sees(x, g) for x in args])
         if not (args and type(args[0]) in TRACERS) and not any_tracer((*args, *kwargs.values())):
             return each_fresh(g(*args, **kwargs))
         if not is_usual and any(map(is_table, args)):
@@ -176,6 +201,8 @@ def array_method(method: Any) -> Call:
 
 def scipy_call(g: Call) -> Call:
     def call(*args: Any, **kwargs: Any) -> Any:
+        if name_of(g) in advice.SOLVERS:
+            args, kwargs = _with_plain_results(args, kwargs)
         if "out" not in kwargs and not any_tracer((args, kwargs), is_traced):
             return each_fresh(_opaque(g, args, kwargs))
         if not any(map(is_table, args)):
@@ -186,6 +213,18 @@ def scipy_call(g: Call) -> Call:
         return result if name_of(g) == "rvs" else tables().relabelled(result, g, args, kwargs)
 
     return call
+
+
+def _with_plain_results(args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """A solver that only compares its function's results, as `golden` does, would have slope 0."""
+
+    def checked(f: Any) -> Any:
+        if not callable(f):
+            return f
+        return functools.wraps(f)(lambda *a, **k: replace_tracers(f(*a, **k), concrete))
+
+    named = {name: checked(kwargs[name]) for name in kwargs.keys() & {"f", "fun", "func"}}
+    return (*map(checked, args[:1]), *args[1:]), kwargs | named
 
 
 def _scipy_on_tracers(g: Call, args: Any, kwargs: Any) -> Any:

@@ -14,6 +14,7 @@ from glassgrad.capture.twins.catching import catching, checked
 from glassgrad.capture.twins.handles import TRACERS, any_tracer, plain, unwrapped
 from glassgrad.capture.twins.python import REPLACEMENTS, as_float, replaces
 from glassgrad.tracing import Tracer, apply, as_array, is_traced, python_number, value_of
+from glassgrad.tracing.operands import listed
 from glassgrad.tracing.protocols import in_group
 from glassgrad.tracing.shortcuts import apply_to_one
 
@@ -46,7 +47,7 @@ def formula(original: Call, compute: Call) -> Call:
     """A function of numbers, or of sequences of them, that `compute` writes in NumPy."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        args = tuple([list(x) if hasattr(x, "__next__") else x for x in args])
+        args = tuple([list(x) if hasattr(x, "__next__") else listed(x) for x in args])
         if not any_tracer((args, kwargs), is_traced):
             return original(*plain(args), **kwargs)
         result = in_group(original.__name__, compute, unwrapped(args), kwargs)

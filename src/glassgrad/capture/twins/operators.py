@@ -20,7 +20,7 @@ from glassgrad.capture.twins.authors import class_member, is_table, is_users, ta
 from glassgrad.capture.twins.catching import catching, checked
 from glassgrad.capture.twins.handles import TRACERS, any_tracer, is_handle, is_left_over, values
 from glassgrad.capture.twins.making import twin_of
-from glassgrad.tracing import Tracer, is_traced, operand, value_of
+from glassgrad.tracing import Tracer, concrete, is_traced, operand, value_of
 from glassgrad.tracing.operators import BINARY
 from glassgrad.tracing.shortcuts import Binary, for_two
 
@@ -51,7 +51,9 @@ def _binary(name: str, in_place: bool = False) -> Binary:
         if left in TRACERS and a.tape and right in _NUMERIC:
             result = on_left(a, b)
         elif left in _PLAIN and right in TRACERS and b.tape:
-            result = operate(a, b) if in_place and left is np.ndarray else on_right(a, b)
+            result = (
+                operate(a, _storable(b, a)) if in_place and left is np.ndarray else on_right(a, b)
+            )
         else:
             return unusual(a, b)
         return checked(result, operate, (a, b)) if may_raise and catching else result
@@ -71,6 +73,11 @@ def _binary(name: str, in_place: bool = False) -> Binary:
         return operate(a, b)
 
     return hook
+
+
+def _storable(x: Any, array: np.ndarray) -> Any:
+    """Masks and counts are seldom handles, and `mask &= x > 0` has no derivative to lose."""
+    return concrete(x) if array.dtype.kind in "iub" and x.dtype.kind in "iub" else x
 
 
 def _updated(operate: Binary, a: Any, b: Any) -> Any:

@@ -7,6 +7,7 @@
     a[i]          item(a, i)
     a[i] = v      item_target(a)[i] = v      and so for `a.name = v`
     for v in a    for v in each(a)           and so for `*a` and `u, v = a`
+    with a: ...   with stand_in(a, ...): ... and so for `v in a`
     try: ...      try: with catching: ...
 
 The new names are those of `hooks`. That module is planted in the twin as a constant, so the twin
@@ -30,6 +31,7 @@ from glassgrad.capture.twins.syntax import (
     is_numpy,
     kept,
     load,
+    stand_in,
 )
 
 _OPERATORS = {
@@ -143,6 +145,8 @@ class _Rewriter(ast.NodeTransformer):
     def visit_With(self, node: ast.With) -> ast.AST:
         catches = any("suppress(" in ast.unparse(item.context_expr) for item in node.items)
         self.generic_visit(node)
+        for item in node.items:
+            item.context_expr = stand_in(item.context_expr, "__enter__", "__exit__")
         if catches:
             node.body = catching(node.body, node)
         return node
@@ -188,6 +192,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
+        if isinstance(node.ops[-1], (ast.In, ast.NotIn)) and not is_literal(node.comparators[-1]):
+            node.comparators[-1] = stand_in(node.comparators[-1], "__contains__")
         name = _OPERATORS.get(type(node.ops[0]))
         if name is None or len(node.ops) > 1:
             return node

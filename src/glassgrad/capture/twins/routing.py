@@ -146,6 +146,8 @@ def _built_in(g: Any) -> Any:
     owner = g.__self__
     if isinstance(owner, (np.ndarray, np.generic)):
         return libraries.array_method(g)
+    if isinstance(owner, list) and g.__name__ == "sort":
+        return _routing_callbacks(g)
     if isinstance(owner, (list, dict, deque)):
         return python.storing(g) if g.__name__ in _STORES else g
     if isinstance(owner, np.ufunc):

@@ -79,7 +79,11 @@ def kept(value: Any) -> Any:
     """A rewritten value that is about to be stored. It may be a new array, to be filled later."""
     if isinstance(value, ast.IfExp):
         value.body, value.orelse = kept(value.body), kept(value.orelse)
-    return call_hook("fresh", value, value) if isinstance(value, ast.Call) else value
+    return call_hook("fresh", value, value) if isinstance(value, (ast.Call, ast.BoolOp)) else value
+
+
+def stand_in(owner: ast.expr, *methods: str) -> ast.expr:
+    return call_hook("stand_in", owner, owner, *[at(owner, ast.Constant(x)) for x in methods])
 
 
 def catching(body: list[ast.stmt], place: ast.stmt) -> list[ast.stmt]:
