@@ -33,7 +33,8 @@ CASES = [
     case(lambda a: (la.cholesky(a), la.cholesky(a[0], upper=True)), a=S),
     case(lambda a: la.cholesky(a @ a.T / 40 + np.eye(40))[-1], a=normal(40, 40), vmap=False),
     case(lambda a: (la.eigh(a), la.eigh(a[0], "U"), la.eigvalsh(a, UPLO="U")), a=S),
-    case(lambda a: (la.eig(a), la.eigvals(a[0])), a=S),
+    # From NumPy 2.5 on, these are complex even when every imaginary part is 0.
+    case(lambda a: [x.real for x in (*la.eig(a), la.eigvals(a[0]))], a=S),
     lambda t: (la.svd(t, full_matrices=False), la.svd(t[0].T), la.svd(t[1]), la.svdvals(t)),
     lambda q: (la.svd(q), la.svd(q, compute_uv=False), la.qr(q)),
     lambda t: (la.qr(t), la.qr(t.mT), la.qr(t[0].T, "complete"), la.qr(t[1], "r")),

@@ -17,7 +17,6 @@ CASES = [
     lambda t, m, u: (np.matvec(t, m[0]), np.vecmat(u, t)),
     lambda m, u, s: (np.kron(m, u), np.kron(u, m), np.kron(s, u)),
     lambda q, u: (np.cross(q, u), np.cross(q, q.T, axis=0), np.cross(q, u, axisa=0, axisc=0)),
-    lambda q, u: (np.cross(q[:, :2], u[:2]), np.cross(q[:, :2], u)),
     fails(lambda v, w: np.cross(v, w)),
     # einsum
     lambda m, n: (
@@ -61,3 +60,10 @@ def test_einsum_of_random_subscripts():
         spec = ",".join(words) + ("->" + "".join(kept) if rng.random() < 0.7 else "")
         operands = [rng.standard_normal([lengths[letter] for letter in word]) for word in words]
         check_values(Case(lambda *xs, spec=spec: np.einsum(spec, *xs), []), operands, 1e-10)
+
+
+def test_cross_of_vectors_in_the_plane():
+    """NumPy takes them up to version 2.4."""
+    u = np.array([1.0, 2.0])
+    assert gg.grad(lambda u: np.cross(u, [3.0, 5.0]))(u).tolist() == [5, -3]
+    assert gg.grad(lambda u: np.cross(u, [3.0, 5.0, 7.0]).sum())(u).tolist() == [-2, 4]

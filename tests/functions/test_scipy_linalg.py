@@ -43,7 +43,7 @@ CASES = [
     case(lambda a, u: sl.solve_triangular(a, u, 1, check_finite=False), a=STACK),
     checking(
         lambda a, u: (
-            sl.cho_factor(a)[0],
+            np.triu(sl.cho_factor(a)[0]),  # SciPy leaves the other triangle undefined
             sl.cho_solve(sl.cho_factor(a), u),
             sl.cho_solve((a, True), a),
         ),
@@ -88,7 +88,13 @@ CASES = [
             sl.qr(m, mode="r"),
         )
     ),
-    checking(lambda m, u, n: (sl.pinv(m), sl.lstsq(m, u), sl.lstsq(m.T, n[0]), sl.lstsq(m.T, n.T))),
+    # The types of the residues and the rank vary with SciPy's version.
+    checking(
+        lambda m, u, n: (
+            sl.pinv(m),
+            [[np.asarray(x) for x in sl.lstsq(*ab)] for ab in ((m, u), (m.T, n[0]), (m.T, n.T))],
+        )
+    ),
     checking(
         lambda m, v: (sl.norm(v), sl.norm(v, 1), sl.norm(m), sl.norm(m, 1), sl.norm(m, axis=0))
     ),

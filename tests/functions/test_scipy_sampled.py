@@ -1,10 +1,11 @@
-"""scipy.integrate, interpolate, signal, sparse and spatial against SciPy and finite differences."""
+"""scipy.integrate, interpolate, ndimage, signal and the rest, against finite differences."""
 
 import numpy as np
 from functions.harness import case, checks, fails, refused
 from numpy.testing import assert_allclose
-from scipy import integrate, signal, sparse, spatial
+from scipy import integrate, optimize, signal, sparse, spatial
 from scipy import interpolate as si
+from scipy import ndimage as nd
 from scipy.integrate import cumulative_trapezoid, simpson
 from scipy.sparse.linalg import spsolve
 from scipy.spatial import distance as d
@@ -49,12 +50,16 @@ CASES = [
         cumulative_trapezoid(v, rising),
         cumulative_trapezoid(m, None, s, 0, 0),
     ),
-    lambda v, rising: [simpson(v[:n], rising[:n]) for n in range(1, 6)],
-    lambda v, s: [simpson(v[:n], dx=s) for n in range(1, 6)],
-    lambda m, n: (
-        simpson(m),
-        simpson(m, np.exp(n / 3).cumsum(0), axis=0),
-        simpson(m, [0, 1, 1, 2]),
+    # Whether these widen float32 varies with SciPy's version, as it does for the distances below.
+    case(lambda v, rising: [simpson(v[:n], rising[:n]) for n in range(1, 6)], float32=False),
+    case(lambda v, s: [simpson(v[:n], dx=s) for n in range(1, 6)], float32=False),
+    case(
+        lambda m, n: (
+            simpson(m),
+            simpson(m, np.exp(n / 3).cumsum(0), axis=0),
+            simpson(m, [0, 1, 1, 2]),
+        ),
+        float32=False,
     ),
     lambda v, u: [signal.convolve(*x, mode) for x in ((v, u[:2]), (u, v)) for mode in MODES],
     lambda m, n: [signal.correlate(m, n[:2, :3], mode) for mode in MODES],
@@ -71,7 +76,7 @@ CASES = [
     ),
     lambda m, p: (d.pdist(m, "minkowski", p=3), d.pdist(m, "mahalanobis", VI=np.diag(p[:4]))),
     lambda m, q: (d.squareform(d.pdist(m.T)), d.squareform(q, checks=False)),
-    lambda v, w: [getattr(d, metric)(v, w) for metric in METRICS],
+    case(lambda v, w: [getattr(d, metric)(v, w) for metric in METRICS], float32=False),
     case(
         lambda v, w, p: (
             d.minkowski(v, w, 3),
@@ -80,6 +85,17 @@ CASES = [
         ),
         float32=False,
     ),
+    lambda v, m: (optimize.rosen(v), optimize.rosen(m)),
+    lambda m, n: (nd.convolve(m, n[:2, :3]), nd.correlate(m, n[:2, :2], mode="mirror")),
+    lambda m, u, s: (nd.convolve1d(m, u[1:], 0, mode="constant", cval=s), nd.correlate1d(u, m[0])),
+    lambda m, v: (
+        nd.laplace(m, mode="wrap"),
+        nd.uniform_filter(m, (1, 2)),
+        nd.uniform_filter1d(v, 3),
+    ),
+    lambda m, u: (nd.gaussian_filter(m, (0, 0.5), mode="nearest"), nd.gaussian_filter1d(u, 9)),
+    case(lambda u, s: nd.gaussian_filter(u, 0.5 + s / 100), guards=True),
+    refused(lambda v: nd.gaussian_filter(v, 1, order=1)),
     fails(lambda v, u: simpson(v, u)),
     fails(lambda v: cumulative_trapezoid(v, initial=1)),
     fails(lambda m, v: signal.convolve(m, v)),

@@ -17,7 +17,7 @@ SHAPES = {
     "weibull_min": [1.5], "pareto": [2.5], "lognorm": [0.7], "genextreme": [0.2],
     "truncnorm": [0.1, 1.6], "skewnorm": [-1.5], "vonmises": [2.0], "bernoulli": [0.3],
     "binom": [4, 0.3], "betabinom": [4, 1.5, 2.5], "poisson": [2.5], "nbinom": [2.5, 0.3],
-    "geom": [0.3],
+    "geom": [0.3], "f": [3.5, 4.5], "invgauss": [1.5], "genpareto": [-0.2],
 }  # fmt: skip
 UNIVARIATE = [name for name in SUPPORTED if hasattr(getattr(stats, name), "shapes")]
 
@@ -123,6 +123,7 @@ CASES = [
         float32=False,
     ),
     lambda p, s, m: (stats.entropy(p), stats.entropy(p, p + s, base=2), stats.zscore(m, 1, 1)),
+    lambda p, m: (stats.gmean(p), stats.sem(m), stats.skew(m, 1), stats.kurtosis(m, None)),
     fails(lambda v: stats.gamma.logpdf(v)),
     fails(lambda s: stats.norm(s).logpdf(1, 2)),
     fails(lambda v: stats.norm.logpdf(v, sigma=2)),

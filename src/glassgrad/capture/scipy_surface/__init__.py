@@ -14,7 +14,10 @@ from glassgrad.core.dispatch import LOADERS, find
 from glassgrad.tracing.protocols import call_function
 
 #: Each is a module here and a subpackage of SciPy.
-PARTS = ("integrate", "interpolate", "linalg", "signal", "sparse", "spatial", "special", "stats")
+PARTS = (
+    "integrate", "interpolate", "linalg", "ndimage", "optimize", "signal", "sparse", "spatial",
+    "special", "stats",
+)  # fmt: skip
 
 
 def lookup(function: Any) -> Callable[..., Any] | None:

@@ -13,7 +13,7 @@ from scipy import special
 from glassgrad import ops
 from glassgrad.capture.arguments import array, floats, plain, real, typed, unsupported
 from glassgrad.capture.reductions import axes_of
-from glassgrad.core.dispatch import implements
+from glassgrad.core.dispatch import find, implements
 from glassgrad.core.primitive import Array
 from glassgrad.ops.special import common, incomplete, student, table, voigt
 from glassgrad.ops.special.polygamma import polygamma as polygamma_of_order
@@ -86,6 +86,29 @@ for _module in (common, table, incomplete, student, voigt):
             _elementwise(getattr(special, _name), _op, orders=_op.partials.count(None))
 _elementwise(special.yn, lambda n, x: table.yv(np.trunc(n), x), orders=1)
 _elementwise(special.kn, lambda n, x: table.kv(np.trunc(n), x), orders=1)
+
+# Orthogonal polynomials
+
+
+def _polynomial(ufunc: np.ufunc, series: Callable[..., Array]) -> None:
+    def evaluate(n: Array, x: Array) -> Array:
+        n = np.asarray(plain(n))
+        if np.any((n < 0) | (n % 1 != 0)):
+            unsupported(ufunc.__name__, f"n={n}", "Use whole degrees, from 0 up.")
+        degrees = np.arange(int(n.max(initial=0)) + 1).reshape(-1, *[1] * n.ndim)
+        return series(x, (degrees == n).astype(x.dtype), tensor=False)
+
+    _elementwise(ufunc, evaluate, orders=1)
+
+
+for _ufunc, _series in {
+    special.eval_legendre: np.polynomial.legendre.legval,
+    special.eval_chebyt: np.polynomial.chebyshev.chebval,
+    special.eval_hermite: np.polynomial.hermite.hermval,
+    special.eval_hermitenorm: np.polynomial.hermite_e.hermeval,
+    special.eval_laguerre: np.polynomial.laguerre.lagval,
+}.items():
+    _polynomial(_ufunc, find(_series).function)  # type: ignore[union-attr]
 
 # The gamma function's relatives
 

@@ -138,6 +138,22 @@ DISTRIBUTIONS = {
         sf=lambda z, df: incomplete.gammaincc(df / 2, z / 2),
         ppf=lambda q, df: 2 * incomplete.gammaincinv(df / 2, q),
     ),
+    "f": Continuous(
+        lambda z, dfn, dfd: (
+            xlogy(dfn / 2 - 1, z)
+            + dfn / 2 * np.log(dfn / dfd)
+            - (dfn + dfd) / 2 * np.log1p(dfn * z / dfd)
+            - betaln(dfn / 2, dfd / 2)
+        ),
+        POSITIVE,
+        cdf=lambda z, m, n: incomplete.betainc(m / 2, n / 2, m * z / (n + m * z)),
+        sf=lambda z, m, n: incomplete.betainc(n / 2, m / 2, n / (n + m * z)),
+    ),
+    "invgauss": Continuous(
+        lambda z, mu: -LOG_ROOT_2_PI - 1.5 * np.log(z) - np.square(z / mu - 1) / (2 * z),
+        POSITIVE,
+        closed=False,
+    ),
     "invgamma": Continuous(
         lambda z, a: -(a + 1) * np.log(z) - 1 / z - gammaln(a),
         POSITIVE,
@@ -211,6 +227,12 @@ DISTRIBUTIONS = {
         cdf=lambda z, c: np.exp(-np.exp(-_as_gumbel(z, c))),
         sf=lambda z, c: -np.expm1(-np.exp(-_as_gumbel(z, c))),
         logcdf=lambda z, c: -np.exp(-_as_gumbel(z, c)),
+    ),
+    "genpareto": Continuous(
+        lambda z, c: np.where((c == -1) & (z == 1), 0, -(1 + c) * _as_gumbel(z, -c)),
+        lambda c: (0, np.where(c < 0, -1 / c, np.inf)),
+        np.isfinite,
+        **_by_hazard(lambda z, c: _as_gumbel(z, -c)),
     ),
     "truncnorm": Continuous(
         lambda z, a, b: _log_normal(z) - _log_normal_mass(a, b),
