@@ -152,3 +152,26 @@ def test_a_traced_value_cannot_go_into_an_array_from_outside(write):
     with pytest.raises(gg.TraceError):
         gg.grad(lambda x: write(buffer, x) or buffer.sum())(1.0)
     assert not buffer.any()
+
+
+def test_squeezing_a_scalar_gives_a_scalar():
+    def f(x):
+        total = before = np.squeeze(x @ x)
+        total += x[0]
+        return before
+
+    assert gg.grad(f)(np.array([1.0, 2.0])).tolist() == [2, 4]
+
+
+def test_copyto_drops_leading_axes_of_one():
+    def f(x):
+        buffer = np.zeros(2)
+        np.copyto(buffer, x[None, None] ** 2)
+        return buffer.sum()
+
+    assert gg.grad(f)(np.array([1.0, 2.0])).tolist() == [2, 4]
+
+
+def test_clip_takes_bounds_beyond_an_integer_dtype():
+    clipped = gg.jit(lambda a: np.clip(a, -1, 2))(np.array([1, 200], np.uint8))
+    assert clipped.tolist() == [1, 2] and clipped.dtype == np.uint8

@@ -1,6 +1,8 @@
 import numpy as np
 from functions.harness import Case, case, check_values, checks, fails, normal, refused
 
+import glassgrad as gg
+
 CASES = [
     lambda t, n: np.matmul(t, n.T),
     lambda u, t: (u @ t, t @ t[0, 0]),

@@ -33,6 +33,10 @@ def clip(
 ) -> Array:
     low, high = (a_min if min is None else min), (a_max if max is None else max)
     a = as_array(a)
+    if a.dtype.kind in "iu":  # a bound beyond the dtype's range never binds
+        limits = np.iinfo(a.dtype)
+        low = None if type(low) is int and low <= limits.min else low
+        high = None if type(high) is int and high >= limits.max else high
     a = a if low is None else np.maximum(a, operand(low))
     return a if high is None else np.minimum(a, operand(high))
 

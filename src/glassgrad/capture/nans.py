@@ -33,7 +33,7 @@ _with_neutral(np.nancumprod, np.cumprod, 1)
 def _extreme(function: Any, join: np.ufunc, ordinary: Any, worst: float) -> None:
     @implements(function)
     def reduce(
-        a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+        a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = None, where: Any = True
     ) -> Array:
         a = array(a)
         best = ordinary(_filled(a, worst), axis, keepdims=keepdims, initial=initial, where=where)

@@ -68,7 +68,7 @@ class _SortedLines:
 def _median_as(function: Any, skips_nan: bool) -> None:
     @implements(function)
     def median(
-        a: Any, axis: Any = None, *, overwrite_input: bool = False, keepdims: bool = False
+        a: Any, axis: Any = None, *, overwrite_input: bool = False, keepdims: Any = False
     ) -> Array:
         a = real(a)
         if a.size == 0:
@@ -89,7 +89,7 @@ def _quantile_as(function: Any, whole: int, skips_nan: bool) -> None:
         *,
         overwrite_input: bool = False,
         method: str = "linear",
-        keepdims: bool = False,
+        keepdims: Any = False,
     ) -> Array:
         a, q = array(a), operand(q)
         dtype = function(np.zeros(1, a.dtype), value_of(q), method=method).dtype

@@ -34,7 +34,7 @@ def lines_of(a: Array, axes: tuple[int, ...]) -> Array:
 
 
 def _reduce(
-    op: Any, join: np.ufunc, a: Array, axis: Any, keep: bool, initial: Any, where: Any
+    op: Any, join: np.ufunc, a: Array, axis: Any, keep: Any, initial: Any, where: Any
 ) -> Array:
     axes = axes_of(a, axis)
     if where is not True:

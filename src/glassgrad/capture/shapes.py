@@ -102,7 +102,8 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
 @implements(np.squeeze, aliases=True)
 def squeeze(a: Any, axis: Any = None) -> Array:
     a = as_array(a)
-    return view(a, ops.reshape, shape=stand_in(a).squeeze(axis).shape)
+    shape = stand_in(a).squeeze(axis).shape
+    return view(a, ops.reshape, shape=shape) if isinstance(value_of(a), np.ndarray) else detached(a)
 
 
 @implements(np.expand_dims, aliases=True)

@@ -71,7 +71,7 @@ def std(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Array:
 
 
 @implements(np.ptp)
-def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Array:
     a = as_array(a)
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 

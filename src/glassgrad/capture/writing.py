@@ -43,6 +43,8 @@ def copyto(dst: Array, src: Any, *, where: Any = True) -> None:
     src = operand(src)
     if type(value_of(src)) in (int, bool):
         src = ops.cast(src, dtype=dst.dtype)
+    while np.ndim(src) > dst.ndim and len(src) == 1:
+        src = src[0]
     views.store(dst, src if where is True else np.where(where, src, dst), "copyto")
 
 

@@ -37,10 +37,11 @@ def concrete(x: Any, target: str = "a plain value") -> Any:
 def shown(x: Any) -> Any:
     """The value, to make text from. A whole number may become a key, as in `params[f"W{n}"]`."""
     if is_traced(x) and x.tape.replays and not x.ndim:
+        node = node_of(x, x.tape)
         if x.dtype.kind == "f":
-            x.tape.shown.append((x.node, x.value))
+            x.tape.shown.append((node, x.value))
         else:
-            x.tape.guard(x.node, x.value)
+            x.tape.guard(node, x.value)
     return x.value
 
 

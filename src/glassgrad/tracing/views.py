@@ -103,7 +103,7 @@ def view(x: Array, op: Primitive, *indices: Array, read_only: bool = False, **pa
         return op(x, *indices, **params)  # a scalar cannot be written to, so nothing aliases it
     base, steps = (x.base, x.steps) if isinstance(x, View) else (x, ())
     step = Step(op, params, x.shape, indices)
-    shorter = short_cut(x, params["index"]) if op is ops.slice_ and type(x) is View else None
+    shorter = short_cut(x, params["index"]) if op is ops.slice_ and isinstance(x, View) else None
     path = shorter or extended(steps, step)
     for index in indices:
         if is_traced(index) and base.node is None:

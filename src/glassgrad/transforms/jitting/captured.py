@@ -231,7 +231,9 @@ class Captured:
             names += [n for n, m in members if is_own or isinstance(m, MemberDescriptorType)]
         for name in names:
             if isinstance(name, str) and not name.startswith("__"):
-                self._follow(found, Path("other", "", (Step(True, name),)))
+                # From SciPy 1.18 on, a curve keeps its coefficients in a second object.
+                holder = found._replace(hops=0) if name == "_delegate_to" else found
+                self._follow(holder, Path("other", "", (Step(True, name),)))
 
     # Functions
 
