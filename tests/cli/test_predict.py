@@ -97,6 +97,29 @@ def test_one_column_may_have_decimal_commas(glassgrad, predict, tmp_path):
     commas, points = (predict(f"x\n1{mark}5\n2{mark}250", model=tmp_path / "m") for mark in ",.")
     assert commas[:2] == points[:2]
     assert len(commas.out.split()) == 3
+    first, second = points.out.split()[1:]
+    gapped = predict("x\n1.5\n\n2.250\n\n", model=tmp_path / "m")
+    assert gapped.out.split()[1:] == [first, '""', second]
+
+
+@pytest.mark.parametrize("model", [SPECIES, MASS])
+def test_rows_with_no_data_keep_their_places_and_empty_lines_are_not_rows(predict, model):
+    header, a, b, c = NEW.splitlines()
+    blank, a = "," * 7, a.replace("Torgersen", '"Torgersen\n"')
+    text = "\n".join(["Birds", "", header, blank, a, "", blank, b, header, " ", c, blank, ""])
+    _, out, err = predict(text, model=model)
+    answers = frame(out)
+    assert answers.isna().all(axis=1).tolist() == [True, False, True, False, True, False]
+    assert answers.dropna().reset_index(drop=True).equals(frame(predict(NEW, model=model).out))
+    assert "empty for 3 rows with no data, such as row 4" in err
+
+
+def test_a_last_row_in_a_category_called_average_is_no_total(glassgrad, predict, tmp_path):
+    rows = [f"{['good', 'average'][n % 2]},{n % 7},{n}" for n in range(20)]
+    (tmp_path / "t.csv").write_text("\n".join(["state,x,y", *rows]))
+    glassgrad("train", tmp_path / "t.csv", "--target", "y", "--layers", 0, "-o", tmp_path / "m")
+    out = predict("state,x\ngood,1\nAverage,2\nTotal,3", model=tmp_path / "m").out
+    assert len(frame(out)) == 2
 
 
 def test_a_row_gets_the_same_answer_alone(predict):

@@ -84,6 +84,13 @@ def test_the_smallest_table_trains_with_a_caution(train):
     assert "the score is rough" in out
 
 
+def test_test_rows_that_repeat_training_rows_are_counted(train):
+    rows = [f"{n % 5},{n % 5 * 1.5}" for n in range(100)]
+    Path("t.csv").write_text("\n".join(["x,y", *rows]))
+    assert "hold copies of 20 of them" in train("--epochs", 1, table="t.csv", target="y").out
+    assert "copies" not in train("--epochs", 1).out
+
+
 def test_ctrl_c_saves_what_the_finished_epochs_would_have(train, monkeypatch):
     train("--epochs", 4, "-o", "four.safetensors")
     on_run(monkeypatch, 5, lambda: signal.raise_signal(signal.SIGINT))

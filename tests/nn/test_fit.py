@@ -2,9 +2,11 @@ import itertools
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 import glassgrad as gg
 from glassgrad import nn
+from glassgrad.nn import judging
 from glassgrad.nn.descent import Batches
 from glassgrad.optim import SGD, Adam
 
@@ -81,6 +83,26 @@ def test_patience_returns_the_model_that_was_best_on_the_validation_rows():
     assert (history.stopped, history.best_epoch, len(history.loss)) == ("patience", 3, 5)
     np.testing.assert_allclose(w, path[3])
     assert np.argmin(history.validation_loss) == 2
+
+
+def test_judging_is_compiled_and_leaves_no_blas_threads_spinning():
+    calls, threads = [], []
+
+    def counted(w, x, y):
+        calls.append(None)
+        return loss(w, x, y)
+
+    def score(w, x, y):
+        threads.extend(each["num_threads"] for each in numpy_blas.info())
+        return -loss(w, x, y)
+
+    numpy_blas = judging._libraries().select(user_api="blas")
+    with threadpoolctl.threadpool_limits(2):
+        _, history = nn.fit(np.zeros(2), counted, (X, Y), epochs=9, validation=(X, Y), score=score)
+        assert all(each["num_threads"] == 2 for each in numpy_blas.info())
+    assert set(threads) <= {1}
+    assert len(calls) == 3  # the untrained model, the step's trace and the judge's
+    np.testing.assert_allclose(history.validation_loss, np.negative(history.score))
 
 
 def test_targets():

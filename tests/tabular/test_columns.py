@@ -20,7 +20,18 @@ def line(said, name):
 @pytest.mark.parametrize(
     ("name", "cells", "words"),
     [
-        ("day", range(N), " numbers"),
+        ("day", range(N), " numbers; they count the rows"),
+        ("customerid", range(500, 500 + N), "left out: identifiers"),
+        ("patient", range(0, 9 * N, 9), "left out: identifiers"),
+        ("amount_paid", range(0, 9 * N, 9), " numbers"),
+        ("cost", [f"USD {y}" for y in Y], "numbers in USD"),
+        ("area", [f"{y} m2" for y in Y], "numbers in m2"),
+        ("typed", [f"'{y}" for y in Y], " numbers"),
+        ("span", [f"{n % 20}.5 ± 1" for n in range(N)], "not numbers, because of the text around"),
+        ("share", cycle("40%", "25%", "0.3"), "'0.3', which has no %"),
+        ("hp", [*Y[1:], sum(Y)], "2655 in row 61 is far from the rest"),
+        ("ok", cycle("Y", "Y", "n", "n", "yes", "N", "TRUE"), "2 categories ('Y', 'n')"),
+        ("side", cycle("T", "F", "N"), "3 categories"),
         ("hp", ["?", "NA", "-", *Y[3:]], "numbers, 3 missing"),
         ("hp", ["see note", *Y[1:]], "taken as missing: 1 cell with no number, as in row 2"),
         ("lead", [y if y % 3 else "<LOD" for y in Y], "numbers; taken as missing: 30 cells"),
@@ -96,11 +107,18 @@ def test_any_magnitude_is_scaled(read, size):
         (cycle("0", "1", "2", "3+"), None, ["0", "1", "2", "3+"]),
         (cycle("None", "mild", "Mild", "mild", "?"), None, ["mild", "None"]),
         (cycle("+", "-"), None, ["+", "-"]),
+        (cycle("9,5", "9,5", "9.5", "10,5"), None, ["9,5", "10,5"]),
         (cycle(0.5, 1.5, 2.5), "classification", ["0.5", "1.5", "2.5"]),
     ],
 )
 def test_regression_or_classification(read, cells, task, classes):
     assert getattr(read({"x": X, "y": cells}, task=task)[0].task, "classes", None) == classes
+
+
+def test_a_target_of_marked_numbers_does_not_become_classes_in_silence(read):
+    said = read({"x": X, "y": [f"{x}*" for x in X]})[1]
+    assert "11 classes" in said
+    assert "not numbers, because of the text around them" in said
 
 
 def test_rows_without_a_target_are_skipped_and_counted(read):

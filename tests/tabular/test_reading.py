@@ -48,6 +48,23 @@ def test_what_was_skipped_is_said_and_rows_keep_their_numbers(read):
     assert "1 cell with no number, as in row 7: 'oops'" in said
 
 
+def test_rows_lost_between_two_stray_quotation_marks_are_mentioned(read):
+    said = read(CLEAN.replace(",red,", ',"red,', 2))[1]
+    assert "21 rows, 3 columns. A quoted cell in row 2 holds 4 lines that look like rows" in said
+    assert "quoted" not in read(CLEAN.replace("sky blue", '"sky,\nblue"'))[1]
+
+
+def test_a_large_table_shows_progress_on_a_terminal(read, monkeypatch, capsys):
+    monkeypatch.setattr("glassgrad.tabular.loading._CELLS_WORTH_A_BAR", 10)
+    read(CLEAN)
+    assert not capsys.readouterr().err
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    read(CLEAN)
+    assert re.search("(?s)reading rows.*reading columns 3/3", capsys.readouterr().err)
+
+
 def test_a_mark_that_could_be_either_needs_the_option(read):
     # Only one cell in 2,000 has a mark, so a sample of the column is unlikely to hold it.
     text = "x;y\n" + "".join(f"{n % 900};{n}\n" for n in range(2000)).replace("\n7;7", "\n1.250;7")
@@ -86,7 +103,8 @@ def test_an_unusable_file_is_refused_with_the_cause(read, content, message):
 
 
 def test_a_row_too_long_is_noticed_wherever_a_block_starts(read, monkeypatch):
-    monkeypatch.setattr("glassgrad.tabular.table._CELLS_AT_ONCE", 16)
+    monkeypatch.setattr("glassgrad.tabular.loading._CELLS_AT_ONCE", 16)
+    monkeypatch.setattr("glassgrad.tabular.loading._FEWEST_ROWS_AT_ONCE", 1)
     for at in range(5):
         for extra in (",9", ",9,9"):
             rows = [row + extra * (n == at) for n, row in enumerate(ROWS)]

@@ -21,13 +21,15 @@ _DECIMAL = re.compile(r"(-?\d+)[.,](\d*?)0*")
 
 
 def identity(text: str) -> str:
-    """The same for Male and male, and for 1 and 1.0, but not for 7 and 007.
+    """The same for Male and male, and for 1, 1.0 and 1,0, but not for 7 and 007.
 
     Short codes keep their case, which may be all that tells them apart, as in genotypes AA and Aa.
     """
     text = " ".join(unicodedata.normalize("NFKC", text).split())
     if (number := _DECIMAL.fullmatch(text)) and not number[2] and text[-4:] not in (",000", ".000"):
         return number[1]
+    if number and text[-4:-3] != ",":  # 1,500 may not be 1.500
+        return text.replace(",", ".")
     return text.casefold() if len(text) > 2 or text.casefold() == "no" else text
 
 
@@ -37,12 +39,20 @@ def group(cells: Cells) -> tuple[list[str], np.ndarray]:
     values: list[str] = []
     known: dict[str, int] = {}
     codes = np.full(len(texts), MISSING)
+    key = _simplest if _are_truths(texts) else identity
     for at in np.argsort(-np.bincount(positions), kind="stable").tolist():
         if not is_missing(texts[at]):
-            codes[at] = known.setdefault(identity(texts[at]), len(values))
+            codes[at] = known.setdefault(key(texts[at]), len(values))
             if len(known) > len(values):
                 values.append(texts[at])
     return values, codes[positions]
+
+
+def _are_truths(texts: list[str]) -> bool:
+    """Whether they all say yes or no. Initials count only in their pairs, as F may be female."""
+    said = {text.casefold() for text in texts[:50] if not is_missing(text)}
+    initials = said.intersection("yntf")
+    return len(texts) < 50 and said <= TRUTHS.keys() and initials in (set(), {*"yn"}, {*"tf"})
 
 
 def about_case(values: Sequence[str]) -> str:
@@ -79,7 +89,7 @@ def in_order(values: Sequence[str]) -> list[str]:
     """Sorted, with 2 before 10."""
 
     def key(text: str) -> tuple[int, float, str]:
-        is_number = re.fullmatch(r"-?\d+(\.\d+)?", text)
-        return (0, float(text), text) if is_number else (1, 0, identity(text))
+        text = identity(text)
+        return (0, float(text), text) if re.fullmatch(r"-?\d+(\.\d+)?", text) else (1, 0, text)
 
     return sorted(values, key=key)

@@ -12,8 +12,9 @@ import numpy as np
 from glassgrad.core.errors import InputError
 from glassgrad.tabular.features import Encoder, mean_and_scale
 from glassgrad.tabular.kinds import Column, read_column
+from glassgrad.tabular.loading import read_table, reading_bar
 from glassgrad.tabular.reader import NumberReader
-from glassgrad.tabular.table import Table, read_table
+from glassgrad.tabular.table import Table
 from glassgrad.tabular.target import Target, read_target
 from glassgrad.tabular.tasks import Classification, Regression, Task
 from glassgrad.tabular.words import Say, counted, quoted
@@ -62,15 +63,17 @@ def load_dataset(request: Request, seed: int, say: Say) -> Dataset:
     target = _without_unknown_targets(table, target, table.names[at])
     parts = split(target.values, target.classes is not None, seed)
 
-    columns = []
-    for position in range(len(table.names)):
-        if position == at:
-            columns.append(Column(f"target: {target.description}"))
-        elif chosen.get(position) == "ignore":
-            columns.append(Column("left out: --ignore"))
-        else:
-            columns.append(read_column(reader, position, parts[0], chosen.get(position)))
-        table.columns[position] = np.empty(0)  # the text is several times the size of the numbers
+    columns, width = [], len(table.names)
+    with reading_bar("columns", width, width * len(table.rows)) as show:
+        for position in range(width):
+            if position == at:
+                columns.append(Column(f"target: {target.description}"))
+            elif chosen.get(position) == "ignore":
+                columns.append(Column("left out: --ignore"))
+            else:
+                columns.append(read_column(reader, position, parts[0], chosen.get(position)))
+            table.columns[position] = np.empty(0)  # text is several times the size of numbers
+            show(position + 1, "")
     say(_account(table.names, columns))
 
     features = [column.feature for column in columns if column.feature]

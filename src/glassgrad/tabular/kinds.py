@@ -27,7 +27,15 @@ _CALENDAR = "|".join(
 )
 _DATE = re.compile(rf"(?:[a-z]{{3,9}},? )?(?:{_CALENDAR})(?:,?[t ]{_CLOCK})?|{_CLOCK}", re.I)
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*)|.*[a-z](Id|ID)")
-_COUNTER = re.compile(r"(.*[\W_])?(index|idx|row|key|no|nr|num|number|#)\.?|unnamed: \d+", re.I)
+# These names may also be amounts, so they count only over whole numbers that never repeat.
+_COUNTER = re.compile(
+    r"(.*[\W_])?(index|idx|row|key|no|nr|num|number|#|record|serial|sample|obs|observation|case"
+    r"|subject|patient|participant|customer|phone)\.?|unnamed: \d+",
+    re.I,
+)
+# So end ORDERNO and userid, but also amount_paid. Their numbers must lie close together as well.
+_ENDS_LIKE_A_COUNTER = re.compile(r".*(id|index|key|no|nr|num|number|code)\.?", re.I)
+_AMOUNT = re.compile(r"\d[.,]\d|^\S+ \d+$|^\d+ \S+$")
 # Up to this many, texts such as 1st and 2nd are grades rather than measurements.
 _MOST_GRADES = 10
 
@@ -73,19 +81,25 @@ def _numbers(reader: NumberReader, at: int, training: np.ndarray, is_certain: bo
     name = reader.table.names[at]
     numbers = reader.read(at)
     values, strays, description = numbers.values, numbers.strays, numbers.description()
-    if not is_certain and _COUNTER.fullmatch(name) and _are_serial(values):
-        return Column("left out: identifiers")
+    if not is_certain and _are_serial(name, values):
+        return Column("left out: identifiers (see --numbers)")
     if gaps := int(np.isnan(values).sum()) - len(strays):
         description += f", {gaps:,} missing"
     if len(strays):
         description += f"; taken as missing: {reader.about_strays(at, strays)}"
+    description += reader.about_outlier(values)
+    if not is_certain and values[0] in (0, 1) and np.all(np.diff(values) == 1):
+        description += "; they count the rows, so --ignore them unless the order matters"
     feature = NumberFeature.learned(name, values[training], numbers.unit)
     if feature is None:
         return _without_variety(description, is_empty=bool(np.isnan(values).all()))
     return Column(description, feature, values)
 
 
-def _are_serial(values: np.ndarray) -> bool:
+def _are_serial(name: str, values: np.ndarray) -> bool:
+    are_close = values.max() < values.min() + 2 * len(values)
+    if not (_COUNTER.fullmatch(name) or (_ENDS_LIKE_A_COUNTER.fullmatch(name) and are_close)):
+        return False
     return bool(np.all(values == np.floor(values))) and len(np.unique(values)) == len(values)
 
 
@@ -95,7 +109,9 @@ def _categories(reader: NumberReader, at: int, training: np.ndarray, is_certain:
     filled = np.count_nonzero(codes != MISSING)
     if not is_certain and len(values) > 2 and len(values) > (0.5 if filled > 20 else 0.9) * filled:
         is_prose = np.mean([len(value.split()) for value in values[:100]]) >= 3
-        return Column(f"left out: {'free text' if is_prose else 'identifiers'}{_hint(found)}")
+        return Column(
+            f"left out: {'free text' if is_prose else 'identifiers'}{why_not_numbers(found)}"
+        )
     feature = CategoryFeature.learned(name, values, codes[training])
     if feature is None:
         return _without_variety("categories", is_empty=not values)
@@ -106,22 +122,27 @@ def _categories(reader: NumberReader, at: int, training: np.ndarray, is_certain:
         description += f", {rare:,} too rare to learn"
     description += about_case(feature.values)
     recoded = np.append(look_up(np.array(values, object), feature.values), MISSING)
-    return Column(description + ("" if is_certain else _hint(found)), feature, recoded[codes])
+    return Column(
+        description + ("" if is_certain else why_not_numbers(found)), feature, recoded[codes]
+    )
 
 
-def _hint(found: Survey) -> str:
+def why_not_numbers(found: Survey, flag: str = "--numbers") -> str:
     """Numbers never become anything else without a word."""
     measures = [parsed for text in found.others if (parsed := numeral(text))]
     if len(measures) > _MOST_GRADES:
-        reason = f"their units differ: {listed([*dict.fromkeys(x.unit for x in measures)], 3)}"
-        return f"; not numbers, because {reason}"
+        units = [*dict.fromkeys(x.unit for x in measures), *["none"] * bool(found.numbers)]
+        return f"; not numbers, because their units differ: {listed(units, 3)}"
     if not found.numbers:
+        amounts = [text for text in found.others if len(text) < 20 and _AMOUNT.search(text)]
+        if len(amounts) > max(_MOST_GRADES, len(found.others) / 2):
+            return f"; not numbers, because of the text around them, as in {listed(amounts[:1])}"
         return ""
     if found.is_numeric:
         reason = "they have leading zeros" if are_codes(found) else "the name says they are ids"
     else:
         reason = f"of text such as {listed([text for text, _ in found.others.most_common(2)])}"
-    return f"; not numbers, because {reason} (see --numbers)"
+    return f"; not numbers, because {reason} (see {flag})"
 
 
 def _without_variety(description: str, is_empty: bool) -> Column:

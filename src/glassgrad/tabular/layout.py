@@ -7,7 +7,7 @@ import io
 import itertools
 from collections import Counter
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 from glassgrad.tabular.numerals import looks_like_a_number
 from glassgrad.tabular.words import loosely
@@ -34,16 +34,19 @@ def find_layout(head: str, expected: Collection[str]) -> Layout | None:
     return max(found, key=lambda reading: reading[0])[1] if found else None
 
 
+def records(file: TextIO, separator: str) -> Any:
+    """A reader that, unlike pandas's, keeps each row's own number of cells."""
+    csv.field_size_limit(2**31 - 1)
+    return csv.reader(file, delimiter=separator, skipinitialspace=True)
+
+
 def _reading(head: str, separator: str, wanted: set[str]) -> tuple[tuple[int, ...], Layout] | None:
     """The layout under one separator, with a rank to compare it by."""
-    reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
+    reader = records(io.StringIO(head), separator)
     rows, starts = [], [0]
-    try:
-        for row in itertools.islice(reader, _ROWS_TO_JUDGE):
-            rows.append([cell.strip() for cell in row])
-            starts.append(reader.line_num)
-    except csv.Error:  # a cell too long for the csv module; the rows before it will do
-        pass
+    for row in itertools.islice(reader, _ROWS_TO_JUDGE):
+        rows.append(list(map(str.strip, row)))
+        starts.append(reader.line_num)
     if not any(map(any, rows)):
         return None
     at = _header_row(rows, wanted)
@@ -69,4 +72,4 @@ def _header_row(rows: list[list[str]], wanted: set[str]) -> int:
 
 
 def _matches(row: list[str], wanted: set[str]) -> int:
-    return len(wanted.intersection(loosely(cell) for cell in row if not cell[200:]))
+    return len(wanted.intersection(loosely(cell) for cell in set(row) if not cell[200:]))

@@ -15,7 +15,7 @@ import numpy as np
 from glassgrad.core import tree
 from glassgrad.core.errors import InputError
 from glassgrad.nn import MLP, storage
-from glassgrad.nn.training import ROWS_AT_ONCE
+from glassgrad.nn.judging import ROWS_AT_ONCE
 from glassgrad.tabular.features import CategoryFeature, Encoder, NumberFeature
 from glassgrad.tabular.tasks import Classification, Regression, Task
 
@@ -70,9 +70,8 @@ def in_blocks(f: Callable[[np.ndarray], Any], rows: np.ndarray) -> np.ndarray:
 
 
 def _described(part: Any) -> dict[str, Any]:
-    return {"kind": next(name for name, kind in _KINDS.items() if type(part) is kind)} | asdict(
-        part
-    )
+    kind = next(name for name, kind in _KINDS.items() if type(part) is kind)
+    return {"kind": kind} | asdict(part)
 
 
 def _rebuilt(kind: str, **fields: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import re
 from collections import Counter
@@ -14,10 +15,12 @@ import numpy as np
 from glassgrad.tabular.cells import Cells, distinct, is_missing_number
 
 _CURRENCY = "$€£¥₹₩₽"
+# Any three letters would take in invoice numbers such as INV 1001.
+_CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL"
 _WRITTEN = re.compile(
-    rf"(?P<sign>[-+]?) ?(?P<before>[A-Z]{{0,2}}[{_CURRENCY}])? ?(?P<inner>-?)"
+    rf"'?(?P<sign>[-+]?) ?(?P<before>[A-Z]{{0,2}}[{_CURRENCY}]|{_CODES})? ?(?P<inner>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?)"
-    rf" ?(?P<after>[%{_CURRENCY}]|°?[^\W\d_][^\s\d]{{0,9}}|°)?"
+    rf" ?(?P<after>[%{_CURRENCY}]|°?[^\W\d_][^\s\d]{{0,9}}(?:(?<=m)[23])?|°)?"
 )
 _PLAINER = str.maketrans("−–－．，％’\u00a0\u202f\u2009", "---.,%'   ")
 _LONGEST = 60
@@ -46,6 +49,7 @@ class Numeral(NamedTuple):
         return len(set(self.values.values())) > 1
 
 
+@functools.lru_cache(maxsize=2**12)
 def numeral(text: str) -> Numeral | None:
     if len(text) > _LONGEST:
         return None
@@ -135,8 +139,10 @@ def _plain_numbers(cells: Cells, mark: str) -> np.ndarray | None:
         return None
     if mark == ",":
         texts = [text.replace(",", ".") for text in texts]
+    if "" in texts or "NA" in joined:
+        texts = ["nan" if text in ("", "NA") else text for text in texts]
     with contextlib.suppress(ValueError):
-        values = np.array([float(text) if text not in ("", "NA") else math.nan for text in texts])
+        values = np.fromiter(map(float, texts), float, len(texts))
         return None if np.isinf(values).any() else values
     return None
 

@@ -11,10 +11,11 @@ import numpy as np
 from glassgrad.core.errors import InputError
 from glassgrad.tabular.categories import TRUTHS, UNKNOWN, look_up
 from glassgrad.tabular.features import MOST_CATEGORIES, CategoryFeature, NumberFeature
+from glassgrad.tabular.loading import read_table, reading_bar
 from glassgrad.tabular.model import TableModel
 from glassgrad.tabular.numerals import looks_like_a_number
 from glassgrad.tabular.reader import NumberReader
-from glassgrad.tabular.table import Table, read_table
+from glassgrad.tabular.table import Table
 from glassgrad.tabular.tasks import Classification
 from glassgrad.tabular.words import Say, counted, listed, quoted
 
@@ -26,21 +27,41 @@ _ROWS_AT_ONCE = 2**14
 def predict(model: TableModel, path: Path, mark: str | None, say: Say) -> dict[str, np.ndarray]:
     """The output's columns."""
     features = model.encoder.features
-    table = read_table(path, [feature.name for feature in features])
-    positions = _positions(table, [feature.name for feature in features])
+    names = [feature.name for feature in features]
+    values = [x for each in features if isinstance(each, CategoryFeature) for x in each.values]
+    table = read_table(path, names, values)
+    positions = _positions(table, names)
     reader = NumberReader(table, mark, model.decimal_mark)
     say(table.summary())
-    columns = [
-        _numbers(reader, at, feature, say)
-        if isinstance(feature, NumberFeature)
-        else _codes(table, at, feature, say)
-        for feature, at in zip(features, positions, strict=True)
-    ]
+    columns: list[np.ndarray] = []
+    with reading_bar("columns", len(names), len(names) * len(table.rows)) as show:
+        for feature, at in zip(features, positions, strict=True):
+            if isinstance(feature, NumberFeature):
+                columns.append(_numbers(reader, at, feature, say))
+            else:
+                columns.append(_codes(table, at, feature, say))
+            show(len(columns), "")
     table.columns.clear()
     answers = model.task.answers(model.outputs(model.encoder.pack(columns)))
     if isinstance(model.task, Classification):
         answers["prediction"] = _as_text(answers["prediction"], model.task.classes, say)
-    return answers
+    return _lined_up(answers, table, say)
+
+
+def _lined_up(answers: dict[str, np.ndarray], table: Table, say: Say) -> dict[str, np.ndarray]:
+    """With empty cells for rows that are not data, so that the output fits beside the input."""
+    places = table.places[table.places <= table.rows[-1]]
+    is_data = np.isin(places, table.rows)
+    if is_data.all():
+        return answers
+    say(
+        f"Left the prediction empty for {counted(np.count_nonzero(~is_data), 'row')} with no "
+        f"data, such as row {places[~is_data][0]}, so that the others stay in line."
+    )
+    spread = {name: np.full(len(places), "", object) for name in answers}
+    for name, column in answers.items():
+        spread[name][is_data] = column
+    return spread
 
 
 def as_csv(columns: dict[str, np.ndarray]) -> str:

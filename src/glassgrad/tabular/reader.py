@@ -9,9 +9,12 @@ import numpy as np
 
 from glassgrad.core.errors import InputError
 from glassgrad.tabular.cells import sample
-from glassgrad.tabular.numerals import Survey, survey, to_numbers
+from glassgrad.tabular.numerals import Survey, numeral, survey, to_numbers
 from glassgrad.tabular.table import Table
 from glassgrad.tabular.words import counted, quoted
+
+# An outlier lies this many times the range of the middle 98% beyond it.
+_FAR, _FEWEST_TO_COMPARE = 10, 20
 
 
 class Numbers(NamedTuple):
@@ -20,7 +23,7 @@ class Numbers(NamedTuple):
     strays: np.ndarray
     unit: str
     mark: str
-    #: How a cell such as 1,234 was read, if the column itself did not settle that.
+    #: How a cell such as 1,234, or 0.4 among percentages, was read if it could be doubted.
     choice: str
 
     def description(self) -> str:
@@ -53,11 +56,27 @@ class NumberReader:
         if found.ambiguous and not found.mark and (mark == "," or "," in found.ambiguous):
             value = to_numbers(np.array([found.ambiguous]), mark, found.unit)[0][0]
             choice = f"{quoted(found.ambiguous)} read as {value:g}"
+        if unit == "%" and (bare := [x for x in self.surveys[at].numbers if _is_fraction(x)]):
+            choice = f"{quoted(bare[0])}, which has no %, read as less than 1%"
         return Numbers(values, strays, unit, mark, choice)
 
     def about_strays(self, at: int, strays: np.ndarray) -> str:
         text, row = self.table.columns[at][strays[0]], self.table.rows[strays[0]]
         return f"{counted(len(strays), 'cell')} with no number, as in row {row}: {quoted(text)}"
+
+    def about_outlier(self, values: np.ndarray) -> str:
+        """One slip, or a total with no label, can shrink every other value to nothing."""
+        known = values[~np.isnan(values)]
+        if len(known) < _FEWEST_TO_COMPARE:
+            return ""
+        others = max(1, len(known) // 100)
+        low, high = np.partition(known, [others, -1 - others])[[others, -1 - others]]
+        with np.errstate(over="ignore", invalid="ignore"):
+            beyond = np.fmax(values - high, low - values)
+            at = np.nanargmax(beyond)
+            if low == high or not beyond[at] > _FAR * (high - low):
+                return ""
+        return f"; {values[at]:g} in row {self.table.rows[at]} is far from the rest"
 
     def _unshown_mark(self, at: int, text: str | None) -> str:
         """The separator is the last clue: semicolons go with decimal commas, and commas do not."""
@@ -72,3 +91,8 @@ class NumberReader:
             "could have a decimal mark or a thousands separator. Say which mark the decimals "
             "have: --decimal comma or --decimal point."
         )
+
+
+def _is_fraction(text: str) -> bool:
+    found = numeral(text)
+    return found is not None and not found.unit and 0 < abs(min(found.values.values())) < 1

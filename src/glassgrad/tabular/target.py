@@ -9,7 +9,7 @@ import numpy as np
 from glassgrad.core.errors import InputError
 from glassgrad.tabular.categories import MISSING, about_case, group, in_order, look_up
 from glassgrad.tabular.cells import is_missing_number
-from glassgrad.tabular.kinds import are_codes, are_dates
+from glassgrad.tabular.kinds import are_codes, are_dates, why_not_numbers
 from glassgrad.tabular.reader import NumberReader
 from glassgrad.tabular.words import counted, listed, quoted
 
@@ -36,8 +36,11 @@ def read_target(reader: NumberReader, at: int, task: str | None) -> Target:
         raise InputError(
             f"Regression needs numbers, but the target {name} holds {listed([*found.others], 3)}."
         )
-    if task == "classification" or (task is None and (are_codes(found) or not found.is_numeric)):
+    if task == "classification":
         return _classes(reader, at)
+    if task is None and (are_codes(found) or not found.is_numeric):
+        target = _classes(reader, at)
+        return target._replace(description=target.description + why_not_numbers(found, "--task"))
     numbers = reader.read(at)
     values, strays, description = numbers.values, numbers.strays, numbers.description()
     if task is None and _are_labels(values[~np.isnan(values)]):
@@ -46,7 +49,7 @@ def read_target(reader: NumberReader, at: int, task: str | None) -> Target:
         return target._replace(description=target.description + hint)
     if len(strays):
         description += f"; {reader.about_strays(at, strays)}"
-    return Target(values, None, description)
+    return Target(values, None, description + reader.about_outlier(values))
 
 
 def _are_labels(values: np.ndarray) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +14,12 @@ import numpy as np
 from glassgrad import jit, nn, optim
 from glassgrad.core.errors import InputError
 from glassgrad.core.primitive import Array
+from glassgrad.nn.descent import Batches, Descent
 from glassgrad.nn.history import History
-from glassgrad.nn.training import TrainingWarning
+from glassgrad.nn.judging import Judge, Verdict
+from glassgrad.nn.run import Run
 from glassgrad.tabular.baseline import baseline_score
-from glassgrad.tabular.dataset import Dataset
+from glassgrad.tabular.dataset import Dataset, Rows
 from glassgrad.tabular.model import TableModel, in_blocks
 from glassgrad.tabular.words import Say, counted
 
@@ -26,6 +27,7 @@ MOST_WEIGHTS = 100_000_000
 # Averaging the weights smooths out the batches' noise. Over many epochs it would only lag.
 _MOST_STEPS_AVERAGED = 100
 _ENOUGH_TEST_ROWS = 30
+_MANY_COPIES = 0.05
 
 
 @dataclass(frozen=True)
@@ -54,33 +56,33 @@ def train(data: Dataset, settings: Settings, say: Say, comm: Any) -> tuple[Table
         f"Training a {'-'.join(map(str, sizes))} network for {task.name} on {rows:,} rows "
         f"({settings.optimizer}, rate {optimizer.learning_rate:g}, batches of {batch_size:,})."
     )
+    network = nn.MLP(sizes, seed=[settings.seed, 1], dtype=np.float32)
+    judge, batches = _Judge(data), Batches(data.training, batch_size, [settings.seed, 2], None)
+    average = 1 - 1 / min(_MOST_STEPS_AVERAGED, 5 * batches.count)
+    descent = Descent(network, judge.loss, optimizer, average)
+    patience = settings.patience or None
+    run = Run(descent, batches, judge, settings.target_score, patience, has_validation=True)
+    network = run.train(settings.epochs, None, comm)
+    return TableModel(network, encoder, task, data.decimal_mark), run.history
 
-    # Compiled for validation too, which keeps BLAS's threads from competing with the step's.
-    forward = jit(lambda network, x: network(encoder.expand(x)))
 
-    def loss(network: nn.MLP, x: Array, y: Array) -> Array:
-        return task.loss(forward(network, x), y)
+class _Judge(Judge):
+    """The loss and the score come from the same outputs, so one compiled pass serves both."""
 
-    def score(network: nn.MLP, x: np.ndarray, y: np.ndarray) -> float:
-        return task.score(in_blocks(lambda block: forward(network, block), x), y)
+    def __init__(self, data: Dataset) -> None:
+        def forward(network: nn.MLP, x: Array) -> Array:
+            return network(data.encoder.expand(x))
 
-    with warnings.catch_warnings(action="ignore", category=TrainingWarning):
-        network, history = nn.fit(
-            nn.MLP(sizes, seed=[settings.seed, 1], dtype=np.float32),
-            loss,
-            data.training,
-            optimizer=optimizer,
-            batch_size=batch_size,
-            epochs=settings.epochs,
-            seed=[settings.seed, 2],
-            validation=data.validation,
-            score=score,
-            target=settings.target_score,
-            patience=settings.patience or None,
-            average=1 - 1 / min(_MOST_STEPS_AVERAGED, 5 * math.ceil(rows / batch_size)),
-            comm=comm,
-        )
-    return TableModel(network, encoder, task, data.decimal_mark), history
+        def loss(network: nn.MLP, x: Array, y: Array) -> Array:
+            return data.task.loss(forward(network, x), y)
+
+        super().__init__(loss, data.task.score, data.validation)
+        self.task, self.forward = data.task, jit(forward)
+
+    def verdict(self, model: nn.MLP) -> Verdict:
+        x, y = self.data
+        outputs = in_blocks(lambda block: self.forward(model, block), x)
+        return Verdict(float(self.task.loss(outputs, y)), self.task.score(outputs, y))
 
 
 def _optimizer(name: str, rate: float | None) -> Any:
@@ -123,6 +125,8 @@ def assess(model: TableModel, history: History, data: Dataset, say: Say) -> dict
             f"Test {task.metric_in_words} {score:.3f} (linear baseline {baseline:.3f}), "
             f"on {counted(len(y), 'row')} used neither to fit nor to stop."
         )
+    if (copies := _copied_rows(data)) >= _MANY_COPIES * len(y):
+        say(f"The training rows hold copies of {copies:,} of them, which may flatter the score.")
     if len(y) < _ENOUGH_TEST_ROWS:
         say("With so few rows the score is rough. Try another --seed to see how much it moves.")
     return {
@@ -136,3 +140,14 @@ def assess(model: TableModel, history: History, data: Dataset, say: Say) -> dict
         "rows": {part: len(getattr(data, part).y) for part in ("training", "validation", "test")},
         "features": [feature.name for feature in data.encoder.features],
     }
+
+
+def _copied_rows(data: Dataset) -> int:
+    """How many test rows equal a training row, in the target too."""
+    factors = np.random.default_rng(0).integers(2**64, size=data.test.x.shape[1], dtype=np.uint64)
+
+    def fingerprints(rows: Rows) -> np.ndarray:
+        return in_blocks(lambda x: x.view(np.uint32) @ factors, rows.x) + rows.y.view(np.uint32)
+
+    known = set(fingerprints(data.training).tolist())
+    return sum(row in known for row in fingerprints(data.test).tolist())
