@@ -7,7 +7,7 @@ from scipy import integrate, optimize, signal, sparse, spatial
 from scipy import interpolate as si
 from scipy import ndimage as nd
 from scipy.integrate import cumulative_trapezoid, simpson
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import factorized, splu, spsolve
 from scipy.spatial import distance as d
 
 import glassgrad as gg
@@ -83,6 +83,10 @@ CASES = [
             d.seuclidean(v, w, p),
             d.mahalanobis(v, w, np.diag(p)),
         ),
+        float32=False,
+    ),
+    case(
+        lambda u, m: (factorized(SPARSE.tocsc())(u), splu(SPARSE.tocsc()).solve(m, trans="T")),
         float32=False,
     ),
     lambda v, m: (optimize.rosen(v), optimize.rosen(m)),

@@ -53,7 +53,7 @@ CASES = [
     lambda m: (sp.softmax(m), sp.softmax(m, axis=0), sp.log_softmax(m), sp.log_softmax(m, -1)),
     lambda v, w, s, r: (sp.erf(v, out=w), sp.voigt_profile(v, s, r)),
     lambda u: (sp.eval_legendre([[0], [3]], u), sp.eval_chebyt(2, u), sp.eval_laguerre(3, u)),
-    lambda s: (sp.eval_hermite(3, s), sp.eval_hermitenorm([1, 2], s)),
+    lambda s: (sp.eval_hermite(3, s), sp.eval_hermitenorm([1, 2], s), sp.legendre(2)(s)),
     fails(lambda m: sp.logsumexp(m, axis=2)),
     fails(lambda s: sp.multigammaln(s, 5)),
     fails(lambda v, u: sp.xlogy(v, u)),

@@ -8,7 +8,7 @@ import math
 import numbers
 import operator
 import statistics
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import cos, sin
 from typing import NamedTuple
 
@@ -388,6 +388,19 @@ def program_methods_that_python_calls(x):
         raise KeyError
     weight = getattr(span, "weight", 2 if x[2] in span else 3)
     return weight * height * span.end + np.linalg.norm(span) + np.exp(span) @ np.asarray(span)
+
+
+@dataclass
+class Decay:
+    rate: float = 1.0
+    time: float = 2.0
+
+    def __post_init__(self):
+        self.left = math.exp(-self.rate * self.time)
+
+
+def program_replaced_dataclass(x):
+    return replace(Decay(time=x[1]), rate=x[0]).left
 
 
 def program_dict_values_and_sort_keys(x):

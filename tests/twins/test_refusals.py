@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import scipy.stats
-from scipy import integrate, optimize
+from scipy import integrate, interpolate, optimize
 
 import glassgrad as gg
 
@@ -160,6 +160,14 @@ def sparse_matrix_assembled(x):
     return matrix.sum()
 
 
+def sparse_diagonals(x):
+    return scipy.sparse.diags([x * np.ones(2)], [0]).sum()  # here
+
+
+def moving_knots(x):
+    return interpolate.interp1d([0, x], [1, 2])(0.1)  # here
+
+
 def array_with_units(x):
     return np.sum(x * np.ones(2).view(Metres))  # here
 
@@ -212,6 +220,8 @@ ADVICE = {
     shape_set_in_place: "a.reshape",
     traced_sparse_matrix: "k * (A @ x)",
     sparse_matrix_assembled: "dense matrix",
+    sparse_diagonals: "dense matrix",
+    moving_knots: "np.interp",
     array_with_units: "np.asarray",
     masked_array: "m.filled",
     rolling_window: "np.convolve",

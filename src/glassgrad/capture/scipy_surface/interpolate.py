@@ -16,7 +16,7 @@ from glassgrad import ops
 from glassgrad.capture.arguments import plain, real, typed, unsupported
 from glassgrad.core.dispatch import implements
 from glassgrad.core.primitive import Array
-from glassgrad.tracing import is_active, untraced
+from glassgrad.tracing import is_active, operand, untraced
 from glassgrad.tracing.protocols import fresh, in_group
 
 #: A curve through n traced values is a sum of n curves, which takes memory in n².
@@ -112,6 +112,8 @@ class Through:
 
 
 def _through(make: Any, x: Any, y: Any, axis: int, **options: Any) -> Any:
+    if is_active(operand(x)):
+        unsupported(make.__name__, "a derivative in its knots", "Use np.interp, which has one.")
     ends = options.get("bc_type") or "natural"
     fills = options.get("fill_value", 0)
     is_linear = ends in ("not-a-knot", "natural", "clamped")

@@ -22,10 +22,17 @@ def spsolve(A: Any, b: Any) -> Array:
         raise ValueError(f"A matrix of {matrix.shape} cannot have a right side of shape {b.shape}.")
     dtype = np.result_type(matrix.dtype, b.dtype, np.float32)
     factors = linalg.splu(matrix.astype(dtype))
-    solve: ops.Opaque = ops.Opaque(
-        "spsolve",
-        lambda b, transposed: factors.solve(b, "T" if transposed else "N"),
-        lambda g, out, b, transposed: [solve(g, transposed=not transposed)],
-        register=False,
-    )
-    return solve(typed(b[:, 0] if b.shape[1:] == (1,) else b, dtype), transposed=False)
+    return solve_factored(factors, typed(b[:, 0] if b.shape[1:] == (1,) else b, dtype))
+
+
+def solve_factored(factors: linalg.SuperLU, rhs: Any, trans: str = "N") -> Array:
+    """`splu(A).solve`, which is also what `factorized(A)` gives."""
+    return _solve(array(rhs), factors=factors, transposed=trans.upper() != "N")
+
+
+_solve: ops.Opaque = ops.Opaque(
+    "spsolve",
+    lambda b, factors, transposed: factors.solve(b, "T" if transposed else "N"),
+    lambda g, out, b, factors, transposed: [_solve(g, factors=factors, transposed=not transposed)],
+    register=False,
+)

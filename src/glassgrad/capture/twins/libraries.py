@@ -69,9 +69,9 @@ def _full_name(g: Any) -> str:
     owner = getattr(g, "__self__", None)
     if module_of(type(owner)).startswith("scipy.stats"):
         return f"{type(owner).__name__.removesuffix('_gen')}.{name_of(g)}"
-    package, part, *_ = [*module_of(g).split("."), "_"]
-    is_public = package in ("numpy", "scipy") and part != "lib" and not part.startswith("_")
-    return f"{part}.{name_of(g)}" if is_public and owner is None else name_of(g)
+    package, *parts = module_of(g).partition("._")[0].split(".")
+    is_function = package in ("numpy", "scipy") and owner is None
+    return ".".join([*parts, name_of(g)]) if is_function else name_of(g)
 
 
 def _as_numpy_sees(x: Any, g: Call) -> Any:
@@ -239,8 +239,11 @@ def _scipy_on_tracers(g: Call, args: Any, kwargs: Any) -> Any:
         return sparse.operate("matmul", owner, _stacked(args[0]))
     if name == "rvs":
         return random_call(g)(*args, **kwargs)
-    if name in advice.SOLVERS and any_tracer((args, kwargs), is_active):
-        refuse(advice.solver_error(name))
+    if any_tracer((args, kwargs), is_active):
+        if name in advice.SOLVERS:
+            refuse(advice.solver_error(name))
+        if module_of(g).partition("._")[0] == "scipy.sparse":
+            sparse.refuse_entries()
     return _opaque(g, args, kwargs)
 
 

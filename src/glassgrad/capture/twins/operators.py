@@ -51,9 +51,8 @@ def _binary(name: str, in_place: bool = False) -> Binary:
         if left in TRACERS and a.tape and right in _NUMERIC:
             result = on_left(a, b)
         elif left in _PLAIN and right in TRACERS and b.tape:
-            result = (
-                operate(a, _storable(b, a)) if in_place and left is np.ndarray else on_right(a, b)
-            )
+            is_write = in_place and left is np.ndarray
+            result = operate(a, _storable(b, a)) if is_write else on_right(a, b)
         else:
             return unusual(a, b)
         return checked(result, operate, (a, b)) if may_raise and catching else result

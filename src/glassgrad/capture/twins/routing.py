@@ -9,6 +9,7 @@ glassgrad and the rest of Python's library  ──> itself
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import sys
@@ -150,6 +151,8 @@ def _built_in(g: Any) -> Any:
         return _routing_callbacks(g)
     if isinstance(owner, (list, dict, deque)):
         return python.storing(g) if g.__name__ in _STORES else g
+    if type(owner).__name__ == "SuperLU":  # SciPy's, though it may name no module
+        return libraries.scipy_call(g)
     if isinstance(owner, np.ufunc):
         return libraries.ufunc_method(g)
     is_permanent = isinstance(owner, ModuleType)
@@ -224,6 +227,14 @@ def _map(function: Any, *iterables: Any, **kwargs: Any) -> Any:
     return map(lambda *args: fresh(routed(*args)), *map(each, iterables), **kwargs)
 
 
+def _replace(record: Any, /, **changes: Any) -> Any:
+    """`dataclasses.replace`, with `__post_init__` as a twin."""
+    if not hasattr(type(record), "__post_init__"):
+        return dataclasses.replace(record, **changes)
+    names = [field.name for field in dataclasses.fields(record) if field.init]
+    return route(type(record))(**{name: getattr(record, name) for name in names} | changes)
+
+
 def _in_trace(ours: Call, original: Call) -> Call:
     """A function that a twin defined may be called after the trace, or by a library within it."""
     return lambda *args, **kwargs: (ours if current_tape() else original)(*args, **kwargs)
@@ -233,6 +244,7 @@ def _fill_table() -> None:
     for g, replacement in python.REPLACEMENTS.items():
         _always(g, replacement)
     _always(map, _map)
+    _always(dataclasses.replace, _replace)
     _always(memoryview, python.on_real_arrays(memoryview))
     for g in (sorted, filter, functools.reduce, itertools.accumulate, itertools.starmap):
         _always(g, _routing_callbacks(g))
