@@ -111,6 +111,7 @@ def test_targets():
     assert loss(w, X, Y) <= 0.01 < history.loss[-1]
     w, history = fit(batch_size=None, score=lambda w, x, y: w[0], target=1.5)
     assert history.score[-2] < 1.5 <= history.score[-1] == w[0]
+    assert "without reaching the target" in fit(epochs=1, target=-1)[1].message
 
 
 def test_noise_is_fresh_each_step_and_absent_when_judging():
@@ -173,8 +174,32 @@ def test_the_progress_bar_goes_to_standard_error(capsys):
         ((X, ["a"] * 50), {}, "array of numbers"),
         ((X, Y), {"batch_size": 0}, "batch_size"),
         ((X, Y), {"validation": (X,)}, "validation has 1"),
+        ((X, Y), {"optimizer": Adam}, "such as gg.optim.Adam"),
+        ((X, Y), {"optimizer": "adam"}, "such as gg.optim.Adam"),
     ],
 )
 def test_mistakes_are_named(data, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         gg.nn.fit(np.zeros(2), loss, data, **options)
+
+
+def test_a_loss_of_outputs_is_told_from_a_loss_of_the_model():
+    with pytest.raises(TypeError, match=r"lambda model, x, y: gg.nn.mean_squared_error"):
+        nn.fit(nn.Linear(2, 1), nn.mean_squared_error, (X, Y))
+
+
+def test_weights_never_go_untrained_in_silence():
+    class Block:
+        def __init__(self):
+            self.layer = nn.Linear(2, 1)
+
+    with pytest.raises(TypeError, match=r"model\[1\] is a Block with arrays"):
+        nn.fit([np.zeros(2), Block()], loss, (X, Y))
+    w = np.zeros(2)
+    with pytest.warns(RuntimeWarning, match="No weight changed"):
+        nn.fit(w, lambda _, x, y: loss(w, x, y), (X, Y), epochs=1)
+
+
+def test_numbers_of_mixed_types_are_data():
+    w, _ = nn.fit(np.zeros(2), loss, (X.astype(object), Y), optimizer=SGD(0.1), epochs=2)
+    np.testing.assert_array_equal(w, fit(epochs=2)[0])

@@ -54,7 +54,8 @@ class Run:
 
     def _epochs(self, epochs: int, show: Show) -> Any:
         history = self.history
-        history.message = f"Ran all {epochs} epochs."
+        missed = "" if self.target is None else " without reaching the target"
+        history.message = f"Finished epoch {epochs} of {epochs}{missed}."
         try:
             self.untrained = self.verdict(self.start)
             self.best = self.start, 0, self.untrained

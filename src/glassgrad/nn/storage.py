@@ -101,23 +101,32 @@ def _array_names(structure: tree.Structure) -> list[str]:
 
 def _settings(structure: tree.Structure) -> dict[str, str]:
     """The parts that are not arrays, in words. Weights for tanh would be wrong under relu."""
+    check_reachable(structure)
     parts = tree.paths(structure, "model")
-    return {path: _in_words(path, part) for path, part in parts if part is not None}
+    return {path: _in_words(part) for path, part in parts if part is not None}
 
 
-def _in_words(path: str, part: tree.Static) -> str:
+def _in_words(part: tree.Static) -> str:
     value = part.value.item() if isinstance(part.value, np.generic) else part.value
     if isinstance(value, str | int | float | None):
         return str(value)
-    if not part.is_declared and _holds_arrays(value):
-        raise TypeError(
-            f"{path} is a {type(value).__name__} with arrays in it, which would not be saved. "
-            "Make its class a dataclass."
-        )
     return getattr(value, "__name__", type(value).__name__)
 
 
+def check_reachable(structure: tree.Structure) -> None:
+    """Arrays in an ordinary object are no part of the tree, and would be passed over in silence."""
+    for path, part in tree.paths(structure, "model"):
+        if part is not None and not part.is_declared and _holds_arrays(part.value):
+            raise TypeError(
+                f"{path} is a {type(part.value).__name__} with arrays in it, which would not be "
+                "trained or saved. Make its class a dataclass or, if they are meant to stay as "
+                'they are, keep it in a field with metadata={"static": True}.'
+            )
+
+
 def _holds_arrays(value: Any) -> bool:
+    if isinstance(value, np.generic | type):
+        return False
     leaves, _ = tree.flatten(dict(getattr(value, "__dict__", {})))
     return hasattr(value, "__array__") or any(isinstance(leaf, np.ndarray) for leaf in leaves)
 

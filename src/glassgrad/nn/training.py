@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from glassgrad.core import tree
+from glassgrad.nn import losses
 from glassgrad.nn.descent import Batch, Batches, Descent, Loss, Noise
 from glassgrad.nn.history import History
 from glassgrad.nn.judging import ROWS_AT_ONCE, Judge
 from glassgrad.nn.layers import check_counts
 from glassgrad.nn.run import Run
+from glassgrad.nn.storage import check_reachable
 from glassgrad.optim import Adam
 from glassgrad.optim.optimizer import check_range
 
 
 class TrainingWarning(RuntimeWarning):
-    """Training ended early for a reason that the caller did not ask for."""
+    """Training did not go as the caller asked."""
 
 
 def fit(
@@ -60,7 +64,8 @@ def fit(
     on `data` if there is no `validation`), and otherwise the last. After divergence or Ctrl-C it
     warns, and returns the best so far.
     """
-    _check_settings(loss, epochs, batch_size, patience, average)
+    _check_parts(model, loss, optimizer)
+    _check_settings(epochs, batch_size, patience, average)
     data = _as_arrays(data, "data")
     if validation is not None:
         validation = _as_arrays(validation, "validation", like=data)
@@ -72,22 +77,48 @@ def fit(
     model = run.train(epochs, progress, comm)
     if run.history.stopped in ("diverged", "interrupted"):
         warnings.warn(run.history.message, TrainingWarning, stacklevel=2)
+    elif epochs and _are_equal(run.start, descent.latest):
+        message = "No weight changed. Check that the loss uses the model that it is given first."
+        warnings.warn(message, TrainingWarning, stacklevel=2)
     return model, run.history
 
 
-def _check_settings(loss: Any, epochs: Any, batch_size: Any, patience: Any, average: Any) -> None:
+def _are_equal(first: Any, second: Any) -> bool:
+    return all(map(np.array_equal, tree.flatten(first)[0], tree.flatten(second)[0]))
+
+
+def _check_parts(model: Any, loss: Any, optimizer: Any) -> None:
     if not callable(loss):
         raise TypeError("fit(model, loss, data) needs a function loss(model, x, y) second.")
+    if getattr(loss, "__module__", None) == losses.__name__:
+        raise TypeError(
+            f"fit calls loss(model, x, y), but {loss.__name__} takes the model's output. "
+            f"Pass lambda model, x, y: gg.nn.{loss.__name__}(model(x), y)."
+        )
+    if optimizer is not None and (isinstance(optimizer, type) or not hasattr(optimizer, "init")):
+        raise TypeError(f"optimizer must be one such as gg.optim.Adam(1e-3), not {optimizer!r}.")
+    check_reachable(tree.flatten(model)[1])
+
+
+def _check_settings(epochs: Any, batch_size: Any, patience: Any, average: Any) -> None:
     check_counts(least=0, epochs=epochs)
     optional = {"batch_size": batch_size, "patience": patience}
     check_counts(1, **{name: value for name, value in optional.items() if value is not None})
     check_range("average", average, below=1)
 
 
+def _as_array(item: Any) -> np.ndarray:
+    array = np.asarray(item, order="C")
+    if array.dtype == object:  # as from a DataFrame that has both floats and bools
+        with contextlib.suppress(TypeError, ValueError):
+            return array.astype(float)
+    return array
+
+
 def _as_arrays(data: Any, name: str, like: Batch | None = None) -> Batch:
     if not isinstance(data, tuple | list) or not data:
         raise TypeError(f"{name} must be a tuple of arrays, such as (x, y) or (x,).")
-    arrays = tuple([np.asarray(item, order="C") for item in data])
+    arrays = tuple(map(_as_array, data))
     for position, array in enumerate(arrays):
         if array.dtype.kind not in "fiub":
             raise TypeError(f"{name}[{position}] must be an array of numbers, not {array.dtype}.")
