@@ -14,7 +14,7 @@ from glassgrad import ops
 from glassgrad.autodiff.batching import ExamplesDiffer, replay_batch
 from glassgrad.capture.calling import call_traced
 from glassgrad.core import tree
-from glassgrad.core.errors import TraceError, trace_error
+from glassgrad.core.errors import TraceError
 from glassgrad.core.primitive import Array, shape_of
 from glassgrad.ops.structure import move_axis, stack, with_batch
 from glassgrad.tracing import (
@@ -30,7 +30,7 @@ from glassgrad.tracing import (
 )
 from glassgrad.tracing.views import rebind
 from glassgrad.transforms.boundary import exported, named_after, protected
-from glassgrad.transforms.jitting.captured import Captured
+from glassgrad.transforms.jitting.recording import refuse_hidden_results
 
 _TRUTHS = (bool, np.bool_)
 
@@ -58,7 +58,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         def run(example: dict[int, Array]) -> Any:
             given = [example[at] if at in example else protected(x) for at, x in enumerate(leaves)]
             result = _with_truths_as_arrays(call_traced(f, *tree.unflatten(structure, given)))
-            _refuse_hidden_results(tree.flatten(result)[1], structure)
+            refuse_hidden_results(tree.flatten(result)[1], structure, "cannot be stacked")
             return result
 
         results: list[tuple[Array, bool]] | None
@@ -150,22 +150,6 @@ def _with_truths_as_arrays(result: Any) -> Any:
     if type(result) in (tuple, list):
         return type(result)([np.asarray(x) if isinstance(x, _TRUTHS) else x for x in result])
     return np.asarray(result) if isinstance(result, _TRUTHS) else result
-
-
-def _refuse_hidden_results(results: tree.Structure, arguments: tree.Structure) -> None:
-    """All examples share the static parts of a result, so those may hold nothing computed."""
-    for path, static in tree.paths(results):
-        if static is None or any(x and x.value is static.value for _, x in tree.paths(arguments)):
-            continue
-        inside = Captured()
-        inside.add(static.value, f"result{path}")
-        inside.search(all_attributes=True)
-        if inside.has_traced_values:
-            raise trace_error(
-                f"The result{path} under vmap is a {type(static.value).__name__} that holds "
-                "computed values, which cannot be stacked.",
-                "Return arrays and numbers, alone or in tuples, lists, dicts and dataclasses.",
-            )
 
 
 def _axes_for(axes: Any, structure: tree.Structure, name: str) -> list[int | None]:

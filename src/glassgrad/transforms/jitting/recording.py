@@ -101,7 +101,7 @@ def _trace(f: Callable[..., Any], call: Call, checks: list[Check], may_draw: boo
             tracers.append(tracer)
         args, kwargs = tree.unflatten(call.structure, tracers)
         leaves, structure = tree.flatten(call_traced(f, args, kwargs))
-        _refuse_tracers_outside_leaves(structure, call)
+        refuse_hidden_results(structure, call.structure, "later calls could not fill in")
         leaves = [operand(leaf) for leaf in leaves]
         is_output = [isinstance(leaf, (Tracer, np.ndarray)) for leaf in leaves]
         outputs = [node_of(x, tape) for x, is_out in zip(leaves, is_output, strict=True) if is_out]
@@ -128,18 +128,18 @@ def _untouched_owners(checks: Sequence[Check]) -> set[int]:
     return {owner for owner, _ in arrays} - {owner for owner, check in arrays if not check.holds()}
 
 
-def _refuse_tracers_outside_leaves(structure: tree.Structure, call: Call) -> None:
-    """Every call returns the same static parts, so they may hold nothing that was computed."""
-    given = {id(static) for static in _static_parts(call.structure)}
-    for path, static in tree.paths(structure):
+def refuse_hidden_results(results: tree.Structure, arguments: tree.Structure, why: str) -> None:
+    """Every replay returns the same static parts, so they may hold nothing that was computed."""
+    given = {id(static) for static in _static_parts(arguments)}
+    for path, static in tree.paths(results):
         if static is not None and id(static.value) not in given:
             inside = Captured()
             inside.add(static.value, f"result{path}")
             inside.search(all_attributes=True)
             if inside.has_traced_values:
                 raise trace_error(
-                    f"The result{path} of a compiled function is a {type(static.value).__name__} "
-                    "that holds computed values, which later calls could not fill in.",
+                    f"The result{path} is a {type(static.value).__name__} that holds computed "
+                    f"values, which {why}.",
                     "Return arrays and numbers, alone or in tuples, lists, dicts and dataclasses.",
                 )
 
