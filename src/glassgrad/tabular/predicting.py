@@ -55,7 +55,7 @@ def _lined_up(answers: dict[str, np.ndarray], table: Table, say: Say) -> dict[st
     if is_data.all():
         return answers
     say(
-        f"Left the prediction empty for {counted(np.count_nonzero(~is_data), 'row')} with no "
+        f"Left the prediction empty for {counted(len(places) - len(table.rows), 'row')} with no "
         f"data, such as row {places[~is_data][0]}, so that the others stay in line."
     )
     spread = {name: np.full(len(places), "", object) for name in answers}
