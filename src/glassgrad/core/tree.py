@@ -53,7 +53,7 @@ def _flatten(tree: Any, leaves: list[Any]) -> Structure:
     if kind in _LEAF_TYPES or isinstance(tree, _LEAF_BASES):
         leaves.append(tree)
         return None
-    if kind is tuple or kind is list or (isinstance(tree, tuple) and hasattr(kind, "_fields")):
+    if kind is tuple or kind is list or (isinstance(tree, tuple) and hasattr(kind, "_make")):
         return Branch(kind, None, tuple([_flatten(item, leaves) for item in tree]))
     if isinstance(tree, dict):
         children = tuple([_flatten(item, leaves) for item in tree.values()])

@@ -35,7 +35,8 @@ def call(function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: A
         return tree.unflatten(layout, [_handle_if_new(output, values) for output in outputs])
     if isinstance(result, (bool, np.bool_)):
         outputs, layout, statics = [np.bool_(result)], None, []
-    if statics or not all(np.asarray(output).dtype.kind in "fiub" for output in outputs):
+    is_numbers = not statics and all(np.asarray(x).dtype.kind in "fiub" for x in outputs)
+    if not is_numbers or any(map(_is_more_than_an_array, (*values, *outputs))):
         for x in live:  # the result cannot be traced, so it holds for these values only
             x.tape.guard(x.node, x.value)
         return result
@@ -62,10 +63,32 @@ def call(function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: A
     return tree.unflatten(layout, map(record, range(len(outputs)), outputs))
 
 
+def _is_more_than_an_array(x: Any) -> bool:
+    """Compiled code would drop a mask, a unit, or what makes an `np.matrix`."""
+    return isinstance(x, np.ndarray) and type(x) not in (np.ndarray, np.memmap)
+
+
 def _run(function: Callable[..., Any], structure: tree.Structure, values: list[Any]) -> Any:
-    args, kwargs = tree.unflatten(structure, values)
+    return run_plainly(function, *tree.unflatten(structure, values))
+
+
+def run_plainly(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Our arrays are often read-only, which Cython refuses even where it only reads."""
     with untraced():
-        return function(*args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        except ValueError as error:
+            if str(error) != "buffer source array is read-only":
+                raise
+        leaves, structure = tree.flatten((args, kwargs))
+        locked = [at for at, x in enumerate(leaves) if type(x) is np.ndarray]
+        copies = {at: leaves[at].copy("K") for at in locked if not leaves[at].flags.writeable}
+        args, kwargs = tree.unflatten(structure, [copies.get(*pair) for pair in enumerate(leaves)])
+        result = function(*args, **kwargs)
+    if any(copy.tobytes() != leaves[at].tobytes() for at, copy in copies.items()):
+        problem = "A compiled routine wrote into an array that it may only read."
+        raise trace_error(problem, "Make a new array for it inside the function, with np.zeros.")
+    return result
 
 
 def _handle_if_new(output: Any, inputs: list[Any]) -> Any:

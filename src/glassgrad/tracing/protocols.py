@@ -12,7 +12,7 @@ import numpy as np
 from glassgrad import ops
 from glassgrad.core import tree
 from glassgrad.core.dispatch import FUNCTIONS, METHODS, Implementation, find
-from glassgrad.core.errors import trace_error
+from glassgrad.core.errors import TraceError, trace_error
 from glassgrad.core.node import Group
 from glassgrad.core.source import user_site
 from glassgrad.tracing import foreign, operands, views
@@ -85,13 +85,18 @@ def _call(
         return foreign.call(original, name, args, kwargs)
     try:
         result = in_group(name, found.function, args, kwargs)
-    except TypeError:
-        if not (reason := _failed_to_bind(found.function, args, kwargs)):
+    except TypeError as error:
+        reason = _failed_to_bind(found.function, args, kwargs)
+        fewer, named = _by_keyword(original, args, kwargs) if reason else (args, kwargs)
+        if len(fewer) != len(args) or named.keys() != kwargs.keys():
+            return _call(found, original, name, fewer, named)
+        # What we cannot do, the original can, if no derivative has to pass through it.
+        is_needed = found.aliases or any(map(is_active, tree.flatten((tuple(args), kwargs))[0]))
+        if (reason or isinstance(error, TraceError)) and not is_needed:
+            return foreign.call(original, name, args, kwargs)
+        if not reason:
             raise
-        fewer, named = _by_keyword(original, args, kwargs)
-        if len(fewer) == len(args) and named.keys() == kwargs.keys():
-            _refuse_arguments(name, f"these arguments ({reason})")
-        return _call(found, original, name, fewer, named)
+        _refuse_arguments(name, f"these arguments ({reason})")
     if found.aliases:
         return result
     if isinstance(result, (tuple, list)):

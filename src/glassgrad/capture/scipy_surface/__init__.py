@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ def lookup(function: Any) -> Callable[..., Any] | None:
         return lambda *args, **kwargs: fresh(in_group("solve", solve, args, kwargs))
     if isinstance(function, np.poly1d):  # as from `legendre(2)`. It calls a function that we have.
         return function
-    if _part_of(function) and type(function).__hash__ and find(function):
+    if _part_of(function) and isinstance(function, Hashable) and find(function):
         return lambda *args, **kwargs: call_function(function, args, kwargs)
     return None
 

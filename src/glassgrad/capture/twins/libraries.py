@@ -36,7 +36,6 @@ from glassgrad.tracing import (
     is_traced,
     operand,
     protocols,
-    untraced,
 )
 from glassgrad.tracing.operands import listed
 from glassgrad.tracing.operators import UFUNCS
@@ -101,8 +100,7 @@ def _opaque(g: Call, args: Any, kwargs: Any) -> Any:
     args, kwargs = _sizes_fixed(plain((args, kwargs)))
     if any_tracer((args, kwargs)):
         return foreign.call(g, _full_name(g), args, kwargs)
-    with untraced():
-        return g(*args, **kwargs)
+    return foreign.run_plainly(g, args, kwargs)
 
 
 # NumPy
@@ -261,8 +259,6 @@ def library_call(g: Call, package: str) -> Call:
     shows = package in ("matplotlib", "mpl_toolkits") and name_of(g) in _ONLY_DRAWS
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        args, kwargs = (values if shows else plain)((args, kwargs))
-        with untraced():
-            return g(*args, **kwargs)
+        return foreign.run_plainly(g, *(values if shows else plain)((args, kwargs)))
 
     return call
