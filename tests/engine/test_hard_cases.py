@@ -185,3 +185,18 @@ def test_random_guarded_programs(seed):
     for mode in ("forward", "reverse"):
         assert_allclose(gg.jacobian(f, mode=mode)(x), expected, rtol=1e-5, atol=1e-6)
     assert_allclose(gg.hessian(f)(x), numerical_jacobian(gg.grad(f), x, 1e-6), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("layout", [lambda a: a, np.transpose, lambda a: a[::2, ::-1]])
+def test_one_entry_of_a_large_buffer_changes_between_uses(layout):
+    data = layout(np.random.default_rng(0).normal(size=(300, 200)))
+
+    def f(w):
+        first = np.sum(data @ w)
+        data[-1, -1] += 1
+        return first + np.sum(data @ w)
+
+    for _ in range(2):
+        expected = 2 * data.sum(axis=0)
+        expected[-1] += 1
+        np.testing.assert_allclose(gg.grad(f)(np.ones(data.shape[1])), expected)

@@ -12,7 +12,7 @@ import numpy as np
 
 from glassgrad import ops
 from glassgrad.core import tree
-from glassgrad.core.primitive import Array, dtype_of, float_dtype_of, shape_of
+from glassgrad.core.primitive import Array, Traced, dtype_of, float_dtype_of, shape_of
 
 Schedule = Callable[[Any], Any]
 
@@ -64,7 +64,7 @@ class Optimizer:
                 continue
             dtype = dtype if dtype.kind == "f" else float_dtype_of(x)
             if dtype not in cast:
-                cast[dtype] = [ops.cast_to(factor, dtype) for factor in factors]
+                cast[dtype] = [_factor_in(dtype, factor) for factor in factors]
             rows.append(self._update(cast[dtype], x, ops.cast_to(gradient, dtype), *averages))
         new = [tree.unflatten(structure, [row[n] for row in rows]) for n in range(1 + len(moments))]
         return new[0], State(count, tuple(new[1:]))
@@ -94,6 +94,11 @@ def check_range(name: str, value: Any, below: float = math.inf, positive: bool =
         low = "above 0" if positive else "at least 0"
         high = "finite" if below == math.inf else f"below {below}"
         raise ValueError(f"{name} must be {low} and {high}, but it is {value}.")
+
+
+def _factor_in(dtype: np.dtype[Any], factor: Array) -> Array:
+    """NumPy multiplies by an array with no axes more quickly than by a scalar."""
+    return ops.cast_to(factor, dtype) if isinstance(factor, Traced) else np.asarray(factor, dtype)
 
 
 def _zeros_like(x: Array) -> Array:

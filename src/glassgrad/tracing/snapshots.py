@@ -28,10 +28,17 @@ def snapshot(array: np.ndarray) -> np.ndarray:
         weakref.finalize(owner, _copies.pop, id(owner), None)
     key = (array.ctypes.data, array.shape, array.strides, array.dtype)
     copy = views.get(key)
-    if copy is None or not same_bits(copy, array):
+    # A bytearray compares with other memory in one pass, and with no array of truth values.
+    memory = array.ravel("K").data if array.flags.forc else None
+    if copy is None or not (copy.base == memory if memory else same_bits(copy, array)):
         if len(views) >= _VIEWS_REMEMBERED:
             views.clear()
-        copy = views[key] = _frozen_copy(array)
+        if memory:
+            copy = np.ndarray(array.shape, array.dtype, bytearray(memory), strides=array.strides)
+            copy.setflags(write=False)
+        else:
+            copy = _frozen_copy(array)
+        views[key] = copy
     return copy
 
 
