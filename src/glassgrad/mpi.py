@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import functools
 import sys
+import time
 import zlib
 from collections.abc import Callable
 from types import TracebackType
@@ -25,6 +26,10 @@ __all__ = ["sum_over_ranks"]
 
 # Answers to the roll. A rank that is ready answers with a checksum of its shapes, which is >= 0.
 _FAILED, _EXITING = -1, -2
+
+# An abort discards the output that `mpiexec` has not yet passed on, and MPI has no way to wait
+# for it. Without this pause the traceback is often lost.
+_SECONDS_FOR_LAST_WORDS = 1.0
 
 
 def sum_over_ranks(value_and_grad_fn: Callable[..., Any], comm: Any = None) -> Callable[..., Any]:
@@ -132,10 +137,13 @@ def _report_and_abort(
     error: BaseException,
     traceback: TracebackType | None,
 ) -> None:
-    report(kind, error, traceback)
-    sys.stdout.flush()
-    sys.stderr.flush()
-    _mpi().COMM_WORLD.Abort(1)
+    try:
+        report(kind, error, traceback)
+        sys.stdout.flush()
+        sys.stderr.flush()
+        time.sleep(_SECONDS_FOR_LAST_WORDS)
+    finally:
+        _mpi().COMM_WORLD.Abort(1)
 
 
 def _say_goodbye() -> None:
