@@ -12,6 +12,7 @@ from benchmarks.peers import PEERS, SPECIALISTS
 from benchmarks.workloads import WORKLOADS
 
 EXTRAS = ("import", "scale", "busy", "long")
+IMPORT_ROUNDS = 15
 EPILOG = f"""
 workloads: {" ".join(WORKLOADS)}
 
@@ -81,7 +82,7 @@ def run(options, folder):
             with measure.busy_core():
                 record((name, "busy"), measure.workload, "glassgrad", name, **settings)
     if "import" in options.also:
-        for peer in measure.IMPORTERS:
+        for peer in measure.IMPORTERS * IMPORT_ROUNDS:
             if importlib.util.find_spec(peer):
                 record(("import", peer), measure.import_and_gradient, peer)
     if "long" in options.also:

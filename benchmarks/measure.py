@@ -65,13 +65,9 @@ grad(lambda x: np.sum(np.sin(x) ** 2))(np.ones(3))
 from benchmarks.memory import peak_megabytes
 print(peak_megabytes())
 """
-
-    def once():
-        start = time.perf_counter()
-        memory = float(_python("-c", script))
-        return {"seconds": time.perf_counter() - start, "memory": memory}
-
-    return medians([once() for _ in range(5)])
+    start = time.perf_counter()
+    memory = float(_python("-c", script))
+    return {"seconds": time.perf_counter() - start, "memory": memory}
 
 
 def endurance(name):
