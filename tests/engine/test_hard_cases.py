@@ -200,3 +200,12 @@ def test_one_entry_of_a_large_buffer_changes_between_uses(layout):
         expected = 2 * data.sum(axis=0)
         expected[-1] += 1
         np.testing.assert_allclose(gg.grad(f)(np.ones(data.shape[1])), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.longdouble])
+@pytest.mark.parametrize("layout", [lambda a: a, np.transpose, lambda a: a[::2, ::-1]])
+def test_a_large_mask_hides_nan_and_inf_in_every_dtype_and_layout(dtype, layout):
+    x = layout(np.random.default_rng(0).choice([-9, 0, 1, 4], (60, 50)).astype(dtype))
+    gradient = gg.grad(lambda x: np.sum(np.where(x > 0, -np.sqrt(x), 0)))(x)
+    assert gradient.dtype == dtype
+    np.testing.assert_array_equal(gradient, np.select([x == 1, x == 4], [-0.5, -0.25], 0))

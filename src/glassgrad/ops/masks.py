@@ -14,12 +14,22 @@ import numpy as np
 
 from glassgrad.core.primitive import Array, Masked, Traced
 
+_FEW_ENTRIES = 512
+
 
 def dense(derivative: Masked) -> Array:
     """The plain array that a masked derivative stands for."""
     value, mask = derivative
     if mask is None:
         return value
+    is_plain = (
+        type(value) is type(mask) is np.ndarray and mask.dtype == bool and value.itemsize <= 8
+    )
+    if is_plain and mask.size > _FEW_ENTRIES and mask.shape == value.shape and mask.flags.forc:
+        # `where` branches, so on a ReLU's mask it is ten times slower than the bits times 0 or 1.
+        result, bits = np.empty_like(mask, value.dtype), f"u{value.itemsize}"
+        np.multiply(value.view(bits), mask, out=result.view(bits))
+        return result
     return np.where(mask, value, value.dtype.type(0))
 
 
