@@ -199,3 +199,13 @@ def test_a_call_that_where_leaves_out_sends_nothing():
     with np.errstate(invalid="ignore"):
         assert slope(-1.0) == gg.jit(slope)(-1.0) == 0
         assert gg.vmap(slope)(np.array([4.0, -1])).tolist() == [0.25, 0]
+
+
+@both_ways
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.longdouble])
+def test_a_rule_takes_floats_of_every_width(wrap, dtype):
+    square = gg.custom_vjp(lambda x: x * x)
+    square.defvjp(lambda x: (x * x, x), lambda x, g: (2 * x * g,))
+    gradient = wrap(gg.grad(lambda x: np.sum(square(x))))
+    for x in ([1, -2], [3, 0.5]):
+        np.testing.assert_array_equal(gradient(np.array(x, dtype)), np.multiply(2, x))

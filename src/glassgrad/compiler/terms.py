@@ -30,6 +30,7 @@ import numpy as np
 
 from glassgrad.compiler import windows
 from glassgrad.compiler.windows import Window
+from glassgrad.core.bits import same_bits
 from glassgrad.core.node import Shape
 
 DType = np.dtype[Any]
@@ -130,7 +131,7 @@ class Terms:
         core = array
         for axis in range(array.ndim):
             first = core[(slice(None),) * axis + (slice(0, 1),)]
-            if core.strides[axis] == 0 or _same_bits(core, first):
+            if core.strides[axis] == 0 or same_bits(core, first):
                 core = first
         if core.size == 1:
             term = self.number(core.flat[0], array.dtype)
@@ -174,8 +175,3 @@ class Terms:
         if len(term.shape) > 1:
             term = self.make("flat", (term,), None, (term.size,), term.dtype)
         return self.view(term, window, shape)
-
-
-def _same_bits(array: np.ndarray, other: np.ndarray) -> bool:
-    bits = np.dtype(f"u{array.itemsize}" if array.itemsize <= 8 else f"V{array.itemsize}")
-    return bool((array.view(bits) == other.view(bits)).all())

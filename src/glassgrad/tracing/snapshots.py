@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from glassgrad.core.bits import same_bits
 from glassgrad.core.ownership import owner_of
 
 _ALWAYS_COPY = 1 << 16  # bytes
@@ -40,11 +41,6 @@ def snapshot(array: np.ndarray) -> np.ndarray:
             copy = _frozen_copy(array)
         views[key] = copy
     return copy
-
-
-def same_bits(a: np.ndarray, b: np.ndarray) -> bool:
-    bits = f"u{a.itemsize}"
-    return a.dtype == b.dtype and bool((a.view(bits) == b.view(bits)).all())
 
 
 def _frozen_copy(array: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ import numpy as np
 from glassgrad import ops
 from glassgrad.capture.calling import call_traced
 from glassgrad.core import tree
+from glassgrad.core.bits import same_bits
 from glassgrad.core.errors import trace_error
 from glassgrad.core.node import Shape
 from glassgrad.core.primitive import Array, dtype_of, float_dtype_of, shape_of
@@ -35,7 +36,6 @@ from glassgrad.tracing import (
     untraced,
     value_of,
 )
-from glassgrad.tracing.snapshots import same_bits
 from glassgrad.transforms.boundary import check_outputs, named_after
 
 

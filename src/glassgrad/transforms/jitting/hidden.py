@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glassgrad import ops
+from glassgrad.core.bits import same_bits
 from glassgrad.core.node import NO_PARAMS, Graph, Node
 from glassgrad.core.ownership import owner_of
 from glassgrad.core.primitive import Primitive
@@ -37,7 +38,7 @@ def add_hidden_inputs(
     added: list[Node] = []
     for group in by_owner.values():
         # A buffer that the function refilled held other numbers at other times.
-        if all(_same_bits(node.value, array) for node, array in group):
+        if all(_is_unchanged(node.value, array) for node, array in group):
             for node, array in group:
                 source, operations = _as_view_of_source(array)
                 key = (_start(source), source.shape, source.strides, source.dtype)
@@ -50,11 +51,10 @@ def add_hidden_inputs(
     return [array for _, array in inputs.values()]
 
 
-def _same_bits(snapshot: np.ndarray, array: np.ndarray) -> bool:
+def _is_unchanged(snapshot: np.ndarray, array: np.ndarray) -> bool:
     if snapshot.dtype != array.dtype or array.itemsize > 8:
         return np.array_equal(snapshot, array, equal_nan=True)
-    bits = f"u{array.itemsize}"
-    return np.array_equal(snapshot.view(bits), array.view(bits))
+    return snapshot.shape == array.shape and same_bits(snapshot, array)
 
 
 def _redefine(constant: Node, source: Node, operations: list[Operation]) -> list[Node]:
