@@ -612,6 +612,20 @@ def one_entry_behind_a_product():
 
 
 @case
+def a_large_array_that_is_read_only():
+    a = np.ones((50_000, 3))
+    older_view = a[0]
+    a.setflags(write=False)
+
+    def edit():
+        a.setflags(write=True)
+        a[1234, 0] = 1001.0
+        a.setflags(write=False)
+
+    return lambda x: (a.T @ a) @ x, [edit, put(older_view, 1, 7.0)]
+
+
+@case
 def one_entry_behind_a_routine_that_meets_a_traced_value():
     grid, heights = np.linspace(0, 4, 20_001), np.ones(20_001)
     edits = [put(heights, 5000, 7.0), put(grid, -1, 5.0)]

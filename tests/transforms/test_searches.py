@@ -1,5 +1,6 @@
 """A search that only compares is refused. Other programs that branch on data are not."""
 
+import bisect as in_a_list
 import inspect
 import math
 
@@ -114,8 +115,79 @@ def test_every_transformation_refuses_it(f):
         assert not report.ok and "# here" in report.findings[0].source
 
 
-def polished(a, steps=1):
-    x = bisect(lambda x: x * x < a)
+def by_products(a, turns):
+    low, high = 0, 4
+    for _ in range(turns):
+        middle = 0.5 * (low + high)
+        low, high = (low, middle) if (low**2 - a) * (middle**2 - a) <= 0 else (middle, high)
+    return a * a + low
+
+
+def by_steps(a, turns):
+    x, step = np.full(3, 2.0), 1.0
+    for _ in range(turns):
+        x, step = x - step * np.sign(x * x - a), step / 2
+    return x.sum()
+
+
+def by_recursion(a, turns, low=0.0, high=4.0):
+    middle = (low + high) / 2
+    if not turns:
+        return middle
+    return by_recursion(a, turns - 1, *((middle, high) if middle**2 < a else (low, middle)))
+
+
+def by_thirds(a, turns):
+    low, high = 0.0, 4.0
+    for _ in range(turns * 12 // 7):
+        left, right = (2 * low + high) / 3, (low + 2 * high) / 3
+        low, high = (low, right) if (left - a) ** 2 < (right - a) ** 2 else (left, high)
+    return low
+
+
+@pytest.mark.parametrize("turns", [8, 10, 12])
+@pytest.mark.parametrize(
+    "f",
+    [lambda a, n: bisect(lambda x: x * x < a, n), by_products, by_steps, by_recursion, by_thirds],
+)
+def test_a_coarse_search_is_refused_too(f, turns):
+    for a in (1.0, 2.0, 2.25, *np.random.default_rng(turns).uniform(1, 3.5, 8)):
+        with pytest.raises(gg.TraceError, match="only compares"):
+            gg.grad(f)(a, turns)
+    with pytest.raises(gg.TraceError, match="only compares"):
+        gg.jit(gg.grad(lambda a: f(a, turns)))(2.0)
+
+
+@pytest.mark.parametrize("is_root", [lambda r: r == 0, lambda r: abs(r) < 1e-9, lambda r: not r])
+@pytest.mark.parametrize("a", [4.0, 1.0, 2.25])
+def test_a_search_that_lands_on_the_root_and_stops(is_root, a):
+    def f(a):
+        low, high = 0.0, 4.0
+        for _ in range(40):
+            middle = (low + high) / 2
+            if is_root(middle**2 - a):
+                break
+            low, high = (middle, high) if middle**2 < a else (low, middle)
+        return middle
+
+    def inverse(a, low=0.0, high=2.0):
+        while abs(a * (middle := (low + high) / 2) - 1) > 1e-9:
+            low, high = (middle, high) if a * middle < 1 else (low, middle)
+        return middle
+
+    for derivative in (gg.grad(f), gg.jit(gg.grad(f)), gg.grad(inverse)):
+        with pytest.raises(gg.TraceError, match="only compares"):
+            derivative(a)
+
+
+@pytest.mark.parametrize("turns", [5, 7, 10])
+def test_a_coarse_search_that_ends_with_newton_steps_is_not_refused(turns):
+    for a in np.random.default_rng(turns).uniform(1, 9, 10):
+        assert_allclose(gg.grad(polished)(a, 2, turns), 0.5 / a**0.5, rtol=1e-3)
+
+
+def polished(a, steps=1, turns=50):
+    x = bisect(lambda x: x * x < a, turns)
     for _ in range(steps):
         x = (x + a / x) / 2
     return x
@@ -210,11 +282,29 @@ def table_lookup(a):
     return a * low
 
 
+def noisy_table(a):
+    knots, heights = np.linspace(0, 4, 513), np.sin(np.arange(513.0) ** 2)
+    at = in_a_list.bisect(knots, a)
+    return heights[at] + (heights[at] - heights[at - 1]) * (a - knots[at]) * 128
+
+
+def long_line_search(a):
+    x, step = 3.0, 40.0
+    slope = np.sinh(x / 9 - a) / 9 + 4 * x**3 / 50
+
+    def cost(x):
+        return np.cosh(x / 9 - a) + x**4 / 50
+
+    while cost(x - step * slope) > cost(x) - 0.3 * step * slope**2:
+        step /= 2
+    return x - step * slope
+
+
 @pytest.mark.parametrize(
     "f",
     [
-        newton, fixed_point, descent_with_a_line_search, adaptive_steps, thermostat, counter,
-        friction, table_lookup,
+        noisy_table, long_line_search, newton, fixed_point, descent_with_a_line_search,
+        adaptive_steps, thermostat, counter, friction, table_lookup,
     ],
 )  # fmt: skip
 def test_other_branches_cost_no_second_call(f):

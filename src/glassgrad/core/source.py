@@ -51,6 +51,15 @@ def caller() -> tuple[int, int]:
     return id(frame.f_code), frame.f_lasti
 
 
+def frames_in_trace() -> Iterator[FrameType]:
+    """Those of the function being traced and of what it has called, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code.co_name != "call_traced":
+        if not frame.f_code.co_filename.startswith(OUR_FOLDER):
+            yield frame
+        frame = frame.f_back
+
+
 def user_frame() -> FrameType | None:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and in_library[frame.f_code.co_filename]:

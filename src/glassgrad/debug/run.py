@@ -102,7 +102,7 @@ class Run:
                 return result
 
         with untraced():
-            self.call = call = trace(recorded, args, {}, positions, refuses_searches=False)
+            self.call = call = trace(recorded, args, {}, positions, refuses_losses=False)
         self.recording, self.definition = call.recording, definition_of(f)
         self.seeds = unit_seed(call)
         self.result = float(np.ravel(call.value)[0])

@@ -141,9 +141,7 @@ class Function:
         # `jit` follows what a closure holds, but not the attributes of our own objects.
         f, constants, keywords, has_aux = self._f, self._constants, self._keywords, self._has_aux
         layout, dtypes = self.parameters.layout, self.parameters.dtypes()
-        is_free = self.parameters.is_free.copy()
-        is_free.setflags(write=False)  # so that no call need check it
-        masks = tuple(layout.split(is_free))
+        masks = tuple(layout.split(self.parameters.is_free.copy()))
 
         def flat(free: list[Array], data: tuple[Any, ...]) -> Array:
             passed, moving = iter(data), iter(free)

@@ -77,7 +77,7 @@ class Slopes(NamedTuple):
 
 def slopes_of(f: Callable[[Array], Array], x: Array, most_dense: int) -> tuple[Array, Slopes]:
     """f(x) and its Jacobian. That is sparse if it can be, for more unknowns than `most_dense`."""
-    call, size = trace(f, (x,), {}, [0], refuses_searches=False), len(x)
+    call, size = trace(f, (x,), {}, [0], refuses_losses=False), len(x)
     value = constant(call.outputs[0])
     if size > most_dense and not jacobians.has_regions(call):
         with contextlib.suppress(TooDense):

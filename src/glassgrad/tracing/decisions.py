@@ -8,23 +8,27 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from glassgrad.core.node import Group, Node
 from glassgrad.core.source import caller
 from glassgrad.core.values import Array, is_complex, shape_of
+from glassgrad.tracing import brackets, matches
 
 #: A search has long since converged by this turn.
 MOST_TURNS = 256
 _MOST_ENTRIES = 32
+#: A bracket shows within the first of these many turns. After the second, margins show it too.
+_TO_SEE, _TO_WATCH = 4, 20
 
 _COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal"})
 #: These compare one of their inputs with 0.
 _SIGNS = {"sign": 0, "signbit": 0, "heaviside": 0, "copysign": 1}
-_CHOICES = {"argmin": 1, "argmax": -1}
-TESTS = _COMPARISONS | _SIGNS.keys() | _CHOICES.keys()
+CHOICES = {"argmin": 1, "argmax": -1}
+TESTS = _COMPARISONS | _SIGNS.keys() | CHOICES.keys()
+_NOTED = TESTS | matches.EQUALITIES | {"any"}
 
 
 class Turn(NamedTuple):
@@ -37,28 +41,45 @@ class Turn(NamedTuple):
     inputs: tuple[int, int | None] = (0, 1)
     #: For each side, the flat positions of its entries.
     places: tuple[Array, Array] = (0, 0)
+    #: Those of the running code, for as long as they may hold a bracket that narrows.
+    variables: brackets.Variables | None = None
 
 
 #: By the test's place in the code.
 Decisions = dict[Hashable, list[Turn]]
 
 
-def note(records: Sequence[Decisions], node: Node, values: Sequence[Array]) -> None:
+def note(tape: Any, node: Node, values: Sequence[Array]) -> None:
     """`node` has no derivative. If it is a test, tell each open differentiation."""
     name, site = node.op.name, node.origin
-    if name not in TESTS or not (node.inputs[0].active or node.inputs[-1].active):
+    if name not in _NOTED or not (node.inputs[0].active or node.inputs[-1].active):
         return
-    if type(site) is Group and name in _CHOICES:
+    if name not in CHOICES:
+        matches.note(tape, node, values)
+    if type(site) is Group and name in CHOICES:
         site = site.site
-    if type(site) is not tuple:  # a rule or a composite made it
+    if type(site) is not tuple or name not in TESTS:  # a rule or a composite made it
         return
     place = name, id(site[0]), site[1], caller()  # which may be in a library
-    for record in records:
+    for record in tape.decisions:
         turns = record.get(place)
         if turns is None:  # most tests run just once, and can be spared the cost
             record[place] = []
         elif len(turns) < MOST_TURNS and (turn := _turn(node, values)):
-            turns.append(turn)
+            turns.append(_with_variables(turn, turns) if len(turns) < _TO_WATCH else turn)
+
+
+def _with_variables(turn: Turn, earlier: list[Turn]) -> Turn:
+    if earlier and not earlier[-1].variables:
+        return turn
+    now = brackets.variables()
+    if len(earlier) + 1 < _TO_SEE or brackets.narrowing([*watched(earlier), now]):
+        return turn._replace(variables=now)
+    return turn
+
+
+def watched(turns: list[Turn]) -> list[brackets.Variables]:
+    return [turn.variables for turn in turns[:_TO_WATCH] if turn.variables]
 
 
 def _turn(node: Node, values: Sequence[Array]) -> Turn | None:
@@ -67,7 +88,7 @@ def _turn(node: Node, values: Sequence[Array]) -> Turn | None:
         return None
     if name in _COMPARISONS and not node.shape:
         return Turn(node, values[0], values[1])
-    if name in _CHOICES:
+    if name in CHOICES:
         return _best_two(node, values[0])
     if 0 in node.shape:
         return None
@@ -95,5 +116,5 @@ def _best_two(node: Node, x: np.ndarray) -> Turn | None:
     if x.shape[axis] < 2 or not x.size:
         return None
     line = np.arange(x.shape[axis]) * math.prod(x.shape[axis + 1 :])
-    first, second = line[np.argpartition(_CHOICES[node.op.name] * x.flat[line], 1)[:2]]
+    first, second = line[np.argpartition(CHOICES[node.op.name] * x.flat[line], 1)[:2]]
     return Turn(node, x.flat[first], x.flat[second], (0, 0), (first, second))

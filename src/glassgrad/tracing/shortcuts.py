@@ -53,7 +53,7 @@ def apply_to_one(
             if 0 in needs:
                 source.value = value
     elif source.active:
-        decisions.note(tape.decisions, node, (value,))
+        decisions.note(tape, node, (value,))
     tape.nodes.append(node)
     if len(tape.nodes) > tape.milestone:
         tape.pass_milestone()
@@ -133,7 +133,7 @@ def for_two(op: Primitive, compute: Binary, otherwise: Binary) -> Binary:
             if reads[2]:
                 node.value = out
         elif not active and (left.active or right.active):
-            decisions.note(tape.decisions, node, (x, y))
+            decisions.note(tape, node, (x, y))
         tape.nodes.append(node)
         if len(tape.nodes) > tape.milestone:
             tape.pass_milestone()

@@ -24,7 +24,7 @@ from glassgrad.core.source import user_site
 from glassgrad.core.values import INEXACT, WEAK, Array
 from glassgrad.ops.growing import Grown
 from glassgrad.ops.regions import result
-from glassgrad.tracing import decisions
+from glassgrad.tracing import decisions, matches
 from glassgrad.tracing.snapshots import snapshot
 from glassgrad.tracing.successors import Successors, with_successors
 
@@ -103,6 +103,9 @@ class Tape:
         self.differentiations = 0
         #: For each of those, the tests that were made on its values.
         self.decisions: list[decisions.Decisions] = []
+        self.matches: list[matches.Match] = []
+        #: Set by `jit`: for each input that is read from outside, what guards against a match.
+        self.kept: dict[Node, Callable[..., None]] = {}
         self.segments: list[Segment] = []
         self.limit_to(MAX_OPERATIONS)
         #: What the cycle collector's threshold was, if this tape has raised it.
@@ -123,7 +126,7 @@ class Tape:
         self.has_long_loops = False
         #: Among its inputs, or the results of its operations.
         self.has_complex_values = False
-        #: Whether only an eager call can tell that no derivative misses a search. See `searches`.
+        #: Whether only an eager call can tell that no derivative misses a search or a cached value.
         self.may_search = False
         #: Whether a loop's results may be samples, and whether some are. See `regions`.
         self.may_guess = self.has_guessed = False
@@ -211,7 +214,7 @@ class Tape:
                             inputs[at].value = values[at]
                 position += 1  # noqa: SIM113 (this loop is the hottest there is)
         if self.decisions and not node.active:
-            decisions.note(self.decisions, node, values)
+            decisions.note(self, node, values)
         for segment in self.segments:
             segment.note(node, values, out)
         self.nodes.append(node)

@@ -30,7 +30,8 @@ from glassgrad.core.values import (
 )
 from glassgrad.ops import masks
 from glassgrad.tracing import Tracer, concrete, detached, is_traced, node_of, operand, value_of
-from glassgrad.transforms import searches
+from glassgrad.transforms import matches, searches
+from glassgrad.transforms.repeats import Loss, Repeats
 from glassgrad.twins.calling import call_traced
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -129,7 +130,7 @@ def trace(
     kwargs: dict[str, Any],
     positions: Sequence[int],
     has_aux: bool = False,
-    refuses_searches: bool = True,
+    refuses_losses: bool = True,
 ) -> Trace:
     """Call f, recording how its result depends on the arguments at `positions`."""
     keep_freed_memory()
@@ -158,9 +159,22 @@ def trace(
     if has_aux:
         aux = tree.map_leaves(lambda x: exported(x) if isinstance(x, Tracer) else x, aux)
     call = Trace(recording, arguments, output_structure, outputs, output_nodes, aux)
-    if (recording.decisions or recording.regions) and refuses_searches:
-        searches.refuse_any(call, f, args, kwargs, positions, has_aux)
+    if (recording.decisions or recording.regions or recording.tape.matches) and refuses_losses:
+        _refuse_losses(Repeats(call, trace, f, args, kwargs, positions, has_aux))
     return call
+
+
+def _refuse_losses(again: Repeats) -> None:
+    """A test passes no derivative on, yet may be all that ties the result to the arguments."""
+    recording, tape = again.recording, again.recording.tape
+    if tape.compiling or tape.speculation:  # The eager call will judge.
+        tape.may_search |= bool(tape.matches) or searches.has_signs(recording)
+    elif loss := lost(again):
+        raise trace_error(loss.problem, loss.fix, loss.test.site)
+
+
+def lost(again: Repeats) -> Loss | None:
+    return searches.lost(again) or matches.lost(again)
 
 
 def _input(recording: Recording, leaf: Any, value: Array) -> Any:

@@ -4,7 +4,8 @@ A search that only compares makes its answer from constants. The answer moves wi
 steps too fine to see, and the derivative along the branch taken leaves it out. Three signs, each
 dearer and rarer than the last, tell that from a program that merely has branches:
 
-1. The two sides of one test draw together geometrically, turn by turn.
+1. The two sides of one test draw together geometrically, turn by turn. In a search too short to
+   show that, a bracket in the variables around the test narrows by the same factor on each turn.
 2. They still move apart as fast when the arguments change, so that the smallest change would flip
    the test. A convergence test or a line search fails this: its sides settle along with its value.
 3. The derivative differs from the slope that is measured by calling the function again. A search
@@ -15,25 +16,22 @@ A compiled loop shows no turns. If one has the form of a search, `jit` makes its
 
 from __future__ import annotations
 
-import contextlib
-import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Protocol
+import operator
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from glassgrad.autodiff.derivatives import backward
 from glassgrad.autodiff.recording import Recording
-from glassgrad.core import tree
-from glassgrad.core.errors import trace_error
 from glassgrad.core.node import Node
 from glassgrad.core.values import Masked
-from glassgrad.ops import masks
 from glassgrad.ops.elementwise import Elementwise
 from glassgrad.ops.regions import Loop, every_node, needed, spread, with_slope
-from glassgrad.ops.singular import scattered
-from glassgrad.tracing import Tape, untraced, value_of
-from glassgrad.tracing.decisions import MOST_TURNS, TESTS, Turn
+from glassgrad.tracing.brackets import narrowing
+from glassgrad.tracing.decisions import CHOICES, MOST_TURNS, TESTS, Turn, watched
+from glassgrad.transforms.repeats import Loss, Point, Repeats
+
+Step = tuple[Point, float]
 
 PROBLEM = (
     "This test steers a search that only compares, such as a bisection. Its answer moves with the "
@@ -46,35 +44,16 @@ FIX = (
 )
 #: It takes about a dozen halvings to show this.
 _LEAST_DROP = 500
+#: Five halvings show this, since the first is not noted and the last is not seen.
+_LEAST_NARROWING = 0.15
 _LAGS = (4, 6, 8, 10, 12, 16, 24, 32, 64, 128)
 _SUMS = {"add", "subtract", "sum", "matmul"}
 _SCALINGS, _ROOTS = {"multiply", "divide", "matmul"}, {"sqrt", "power"}
 
-Point = Sequence[np.ndarray]
 
-
-class Recorded(Protocol):
-    """What this needs of a `boundary.Trace`."""
-
-    @property
-    def recording(self) -> Recording: ...
-    @property
-    def inputs(self) -> list[Any]: ...
-    @property
-    def outputs(self) -> list[Any]: ...
-    @property
-    def output_nodes(self) -> list[Node | None]: ...
-    def per_argument(self, items: Iterable[Any]) -> tuple[Any, ...]: ...
-
-
-def refuse_any(call: Recorded, *request: Any) -> None:
-    recording, tape = call.recording, call.recording.tape
-    if recording.regions or tape.speculation or tape.has_guessed:  # There are no turns to judge.
-        tape.may_search |= any(map(_closing_in, recording.decisions.values())) or _has_likely_loop(
-            recording
-        )
-    elif test := missed_search(call, *request):
-        raise trace_error(PROBLEM, FIX, test.site)
+def has_signs(recording: Recording) -> bool:
+    has_turns = any(_closing_in(x) or _bracketed(x) for x in recording.decisions.values())
+    return has_turns or _has_likely_loop(recording)
 
 
 def _has_likely_loop(recording: Recording) -> bool:
@@ -127,50 +106,34 @@ def _summands(node: Node) -> list[Node]:
     return with_slope(node) + [x for x in node.inputs if is_arithmetic and x.dtype.kind in "iu"]
 
 
-def missed_search(
-    call: Recorded,
-    f: Callable[..., Any],
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
-    positions: Sequence[int],
-    has_aux: bool = False,
-) -> Node | None:
-    """The test of a search whose answer the derivative of this call leaves out, if there is one."""
-
-    def run(point: Point) -> Point:
-        given, named = tree.map_leaves(lambda x: copy.copy(value_of(x)), (list(args), kwargs))
-        for position, argument in zip(positions, call.per_argument(point), strict=True):
-            given[position] = argument
-        result = f(*given, **named)
-        return _arrays(tree.flatten(result[0] if has_aux else result)[0])
-
-    recording = call.recording
-    for found in filter(None, map(_closing_in, recording.decisions.values())):
-        with _set_aside(recording.tape), np.errstate(all="ignore"):
-            early, late, entry = found
-            scales = [np.where(x == 0, 1, np.abs(x * 1.0)) for x in _arrays(call.inputs)]
-            leeway, direction = _leeway(recording, late, entry, scales)
-            is_delicate = (
-                leeway < 0.01 and 20 * leeway < _leeway(recording, early, entry, scales)[0]
-            )
-            if is_delicate and _differs(call, run, direction, leeway):
-                return late.test
+def lost(again: Repeats) -> Loss | None:
+    for turns in again.recording.decisions.values():
+        found, bracketed = _closing_in(turns), _bracketed(turns)
+        if found or bracketed:
+            with again.aside():
+                step = _step_past_bracket(again, *bracketed) if bracketed else None
+                step = step or (_step_past_margin(again, *found) if found else None)
+                if step and again.differs(*step):
+                    return Loss(PROBLEM, FIX, turns[-1].test)
     return None
 
 
-def _arrays(leaves: Iterable[Any]) -> Point:
-    return [np.asarray(value_of(leaf)) for leaf in leaves]
+# The first sign
 
 
-@contextlib.contextmanager
-def _set_aside(tape: Tape) -> Iterator[None]:
-    """The tracers of any outer transformation act as their values, and record nothing."""
-    depth, tape.depth = tape.depth, 0
-    try:
-        with untraced():
-            yield
-    finally:
-        tape.depth = depth
+def _bracketed(turns: list[Turn]) -> tuple[list[Turn], float, bool] | None:
+    """The first turns, the factor of a bracket that narrows, and whether the test steers that."""
+    history = watched(turns) if len(turns) > 2 else ()
+    found = narrowing(history) if len(history) > 2 else []
+    if not (found := [x for x in found if x.ratio ** (len(history) - 1) < _LEAST_NARROWING]):
+        return None
+    turns = turns[: len(history)]
+    outcomes = [np.ravel(turn.left > turn.right)[0] for turn in turns[:-1]]
+    for ratio, moves in found:
+        is_tied = len({*map(operator.eq, moves, outcomes)}) == 1 and len(set(moves)) == 2
+        if is_tied or turns[0].test.op.name in CHOICES:
+            return turns, ratio, True
+    return turns, found[0].ratio, False
 
 
 def _closing_in(turns: list[Turn]) -> tuple[Turn, Turn, int] | None:
@@ -209,61 +172,39 @@ def _closing_in(turns: list[Turn]) -> tuple[Turn, Turn, int] | None:
     return found
 
 
-def _leeway(recording: Recording, turn: Turn, entry: int, scales: Point) -> tuple[float, Point]:
-    """By what share the arguments must change to flip a test, and the quickest way to do it."""
+# The second sign. Each gives a direction, and a step that flips the late turns several times over.
+
+
+def _step_past_margin(again: Repeats, early: Turn, late: Turn, entry: int) -> Step | None:
+    leeway, direction = _leeway(again, late, entry)
+    if abs(leeway) < 0.01 and 20 * abs(leeway) < abs(_leeway(again, early, entry)[0]):
+        return direction, min(100 * abs(leeway), 0.04)
+    return None
+
+
+def _step_past_bracket(
+    again: Repeats, turns: list[Turn], ratio: float, is_steered: bool
+) -> Step | None:
+    """A bracket that only moves one way may be a line search's, whose flips do not close in."""
+    direction = _leeway(again, turns[-1], 0)[1]
+    flips = np.array([_leeway(again, turn, 0, direction)[0] for turn in turns[-5:]])
+    if is_steered:  # Each is within its turn's bracket, on average a quarter of the way across.
+        width = 4 * np.median(np.abs(flips) * ratio ** np.arange(len(flips))[::-1])
+        return (direction, 4 * width) if 0 < width < np.inf else None
+    gaps = np.abs(np.diff(flips[-4:]))
+    is_closing = np.all(np.abs(np.log(gaps[1:] / gaps[:-1] / ratio)) < 0.4)
+    return (direction, 4 * gaps[-1]) if is_closing and gaps[-1] < 0.2 else None
+
+
+def _leeway(
+    again: Repeats, turn: Turn, entry: int, direction: Point | None = None
+) -> tuple[float, Point]:
+    """By what share the arguments must change to flip a test; by default, in the quickest way."""
     seeds: list[tuple[Node, Masked]] = []
     for at, places, sign in zip(turn.inputs, turn.places, (1, -1), strict=True):
-        if at is not None and (node := turn.test.inputs[at]) in recording.wanted:
+        if at is not None and (node := turn.test.inputs[at]) in again.recording.wanted:
             chosen = np.zeros(node.shape, bool)
             chosen.flat[places[entry] if np.ndim(places) else places] = True
             seeds.append((node, ((sign * chosen).astype(node.dtype)[()], chosen[()])))
-    margin = np.ravel(turn.left - turn.right)[entry]
-    slopes = [np.nan_to_num(g) for g in _gradient(recording, seeds)]
-    direction = [np.sign(g) * scale for g, scale in zip(slopes, scales, strict=True)]
-    return float(abs(margin) / _dot(slopes, direction)), direction
-
-
-def _differs(
-    call: Recorded, run: Callable[[Point], Point], direction: Point, leeway: float
-) -> bool:
-    """Whether the derivative of a mix of the results misses their slope, over two step sizes."""
-    point, results = _arrays(call.inputs), [y * 1.0 for y in _arrays(call.outputs)]
-    weights = [scattered(y.shape, y.dtype, at) * np.isfinite(y) for at, y in enumerate(results)]
-    seeds = [(x, (w, w != 0)) for x, w in zip(call.output_nodes, weights, strict=True) if x]
-    claim = _dot(_gradient(call.recording, seeds), direction)
-    eps = max(np.finfo(x.dtype).eps for x in call.recording.inputs)
-    size = _dot(map(np.abs, weights), map(np.abs, map(np.nan_to_num, results)))
-
-    def slope(step: float) -> float:
-        steps = zip(point, direction, call.recording.inputs, strict=True)
-        moved = [x if x.dtype == bool else (x + step * d).astype(n.dtype)[()] for x, d, n in steps]
-        try:
-            pairs = zip(run(moved), results, strict=True)
-            return _dot(weights, [np.where(np.isfinite(y), new - y, 0) for new, y in pairs]) / step
-        except Exception:  # f ran at the point itself, so this step has left its domain
-            return np.nan
-
-    if not np.isfinite(claim):
-        return False
-    step = float(np.clip(100 * leeway, eps ** (1 / 3), 0.04))
-    noise = eps**0.4 * abs(claim) + 100 * eps * size / step
-    near = np.array([slope(step), slope(-step)]) - claim
-    if abs(near.mean()) <= noise:
-        return False
-    far = np.array([slope(4 * step), slope(-4 * step)]) - claim
-    if not (sides := np.isfinite(near + far)).any():
-        return True
-    # A miss that changes with the step is curvature, and one that differs by side is a corner.
-    miss, other = near[sides].mean(), far[sides].mean()
-    corner = abs(4 * np.diff(near[sides]).sum() - np.diff(far[sides]).sum()) / 3
-    return bool(abs(miss) > noise + corner + abs(other - miss))
-
-
-def _gradient(recording: Recording, seeds: Any) -> Point:
-    found = zip(backward(recording, seeds), recording.inputs, strict=True)
-    return [np.zeros(node.shape) if g is None else masks.dense(g) for g, node in found]
-
-
-def _dot(first: Any, second: Any) -> np.float64:
-    pairs = zip(first, second, strict=True)
-    return np.float64(sum(np.sum((np.conj(a) * b).real, dtype=float) for a, b in pairs))
+    slope, direction = again.slope(seeds, direction)
+    return float(np.ravel(turn.left - turn.right)[entry] / slope), direction

@@ -18,9 +18,10 @@ from glassgrad.debug.checking.parts import Parts, in_a_row
 from glassgrad.debug.report import Finding
 from glassgrad.debug.run import Run, argument_names
 from glassgrad.debug.wording import composite_of, number
-from glassgrad.transforms import searches
 from glassgrad.transforms.argnums import positions_of
+from glassgrad.transforms.boundary import lost, trace
 from glassgrad.transforms.custom_vjp import CustomCall
+from glassgrad.transforms.repeats import Repeats
 
 _MOST_CALLS = 200
 
@@ -90,8 +91,8 @@ def _check_rule(run: Run, node: Node) -> Finding | None:
 
 def missed_search(run: Run, kind: str) -> list[Finding]:
     f, args, argnums = run.request
-    test = searches.missed_search(run.call, f, args, {}, positions_of(f, argnums, len(args)))
-    return [Finding(kind, searches.PROBLEM, searches.FIX, test.location)] if test else []
+    loss = lost(Repeats(run.call, trace, f, args, {}, positions_of(f, argnums, len(args))))
+    return [Finding(kind, loss.problem, loss.fix, loss.test.location)] if loss else []
 
 
 def solver_in(run: Run) -> Node | None:

@@ -65,11 +65,13 @@ def shares_memory(a: Any, b: Any) -> bool:
 
 @implements(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
-    a, b = (ops.stop_gradient(operand(x)) for x in (a, b))
+    a, b = operand(a), operand(b)
+    is_equal = a == b  # as they are given, so that a cache's test is noticed
+    a, b = ops.stop_gradient(a), ops.stop_gradient(b)
     b = b if is_complex(b) else b * 1.0
     with np.errstate(invalid="ignore"):
         is_near = np.abs(a - b) <= operand(atol) + operand(rtol) * abs(b)
-    result = is_near & np.isfinite(b) | (a == b)
+    result = is_near & np.isfinite(b) | is_equal
     return result | np.isnan(a) & np.isnan(b) if equal_nan else result
 
 

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glassgrad.core.bits import same_bits
-from glassgrad.core.ownership import owner_of
 from glassgrad.tracing.speculation import is_strict
 
 #: What a check raises when the thing that it reads has gone, or has become an array.
@@ -162,10 +161,7 @@ def unchanged_items(label: str, container: Any) -> Check:
 
 
 def unchanged_contents(label: str, array: np.ndarray) -> Check:
-    owner = owner_of(array)
-    is_locked = not (array.flags.writeable or owner.flags.writeable) and owner.flags.owndata
-    if is_locked and array.nbytes > LARGE:
-        return Check(label, "not {0}.flags.writeable", (owner,))
+    """A read-only array is compared too: it can be unlocked, or changed through an older view."""
     plain = array.view(np.ndarray)
     if array.flags.forc and array.dtype.kind not in "OT" and not array.dtype.hasobject:
         # A bytearray compares with any buffer by `memcmp`, without a copy.

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from glassgrad import ops
 from glassgrad.core import tree
 from glassgrad.core.node import Node
 from glassgrad.core.ownership import owner_of
-from glassgrad.tracing import Tracer, traced
+from glassgrad.tracing import Tape, Tracer, traced
 from glassgrad.twins.blocks import records
 from glassgrad.twins.blocks.places import UNBOUND, Place
 from glassgrad.twins.blocks.state import Rehearse, Staging, Uncompilable, give_up
@@ -158,6 +159,7 @@ class World:
         nodes = list(map(tape.input, values))
         tracers = list(map(functools.partial(Tracer, tape), nodes, values))
         self.lifted.append(Lifted(get, structure, leaves, nodes, tracers))
+        tape.kept.update(dict.fromkeys(nodes, functools.partial(_guard_against_match, tape)))
         for position, tracer in enumerate(tracers):
             tracer.born = 0
             if isinstance(leaves[position], np.ndarray):
@@ -308,6 +310,13 @@ class World:
             label = failing[0].label if failing else self.reads.label(drawn[0][0])
             cause = f"code that it calls changes `{label}`"
             raise Uncompilable(cause, "Make that call outside it.")
+
+
+def _guard_against_match(tape: Tape, nodes: Any, values: Any) -> None:
+    """Only an eager call can tell whether a match is that of a cache. See `tracing/matches.py`."""
+    sides = [ops.stop_gradient(Tracer(tape, *each)) for each in zip(nodes, values, strict=True)]
+    differs: Any = np.any(sides[0] != (sides[1] if sides[1:] else 0))
+    tape.guard(differs.node, np.True_, is_assumed=True)
 
 
 def _read_after_change(label: str) -> Uncompilable:
