@@ -70,7 +70,10 @@ def package_of(g: Any) -> str:
 
 
 def module_of(g: Any) -> str:
-    if type(g) is BuiltinFunctionType and not isinstance(g.__self__, ModuleType | None):
+    if isinstance(g, ModuleType):
+        return g.__name__
+    is_built_in = type(g) is BuiltinFunctionType
+    if is_built_in and not (g.__module__ or isinstance(g.__self__, ModuleType | None)):
         g = g.__self__
     owner = getattr(g, "__objclass__", g)
     return str(getattr(owner, "__module__", None) or type(owner).__module__)
@@ -107,9 +110,11 @@ def is_users_module(module: Any) -> bool:
 
 def is_users_class(kind: type) -> bool:
     is_generated = kind.__module__ == "types" and not hasattr(types, kind.__name__)
-    return bool(kind.__flags__ & _CAN_CHANGE == _HEAP) and (
-        is_generated or _is_own(package_of(kind))
-    )
+    return is_changeable(kind) and (is_generated or _is_own(package_of(kind)))
+
+
+def is_changeable(kind: type) -> bool:
+    return kind.__flags__ & _CAN_CHANGE == _HEAP
 
 
 def is_wholly_users(kind: type) -> bool:

@@ -44,6 +44,7 @@ from glassgrad.twins.blocks.state import Staging, current, thread
 from glassgrad.twins.calls import python, routing
 from glassgrad.twins.control import branches, faults, items, lookups
 from glassgrad.twins.outside import calls as outside
+from glassgrad.twins.outside import routines
 from glassgrad.twins.outside.text import Text
 
 #: By the id of `sum`, `min` and their kin: how to run one as a loop. `reducing` fills this.
@@ -132,6 +133,7 @@ def _call(g: Any, staging: Staging, /, *args: Any, **kwargs: Any) -> Any:
     is_plain = (
         type(g) is np.ufunc and not kwargs and len(args) == g.nin and all(map(is_inert, args))
     )
+    is_plain = is_plain and not routines.has_hidden_state(g)
     result = run(*args) if is_plain else outside.call(g, run, args, kwargs, staging.world)
     if isinstance(result, Tracer) and package_of(g) == "numpy":
         faults.guard_against(getattr(g, "__name__", ""), result, args)

@@ -38,7 +38,9 @@ from glassgrad.twins.blocks.state import Staging, thread
 from glassgrad.twins.control import branches, frames, lookups
 from glassgrad.twins.following import users_method
 from glassgrad.twins.outside import access as outside
+from glassgrad.twins.outside.calls import computed
 from glassgrad.twins.outside.reads import CONTAINERS
+from glassgrad.twins.outside.settings import has_settings
 from glassgrad.twins.outside.text import Text
 
 
@@ -82,7 +84,10 @@ def attribute(owner: Any, name: str) -> Any:
     is_cached = type(class_member(type(owner), name)) is functools.cached_property
     if is_cached and name not in vars(owner) and is_users_class(type(owner)):
         Attribute(owner, name).note(staging)
-    value = access.get_attribute(owner, name)
+    if outside.is_computed_by_library(owner, name):
+        value = computed(access.get_attribute, owner, name, staging.world)
+    else:
+        value = access.get_attribute(owner, name)
     if staging.world.reads.is_outside(owner):
         outside.note_result(owner, name, value, staging.world)
     return value
@@ -104,6 +109,8 @@ def item(owner: Any, index: Any) -> Any:
         is_missing = type(owner) is defaultdict and index not in owner and owner.default_factory
         if is_missing and staging.world.reads.is_outside(owner):
             set_item(owner, index, staging.note_made(staging.route(owner.default_factory)()))
+        if not isinstance(owner, (Tracer, np.ndarray)) and has_settings(type(owner)):
+            return computed(access.item, owner, _without_proxies(index), staging.world)
     if staging is None or type(index) is int:
         return access.item(owner, index) if type(owner) not in (Rows, Span) else owner[index]
     if type(owner) is Span and (picked := masks.picked(owner, index)) is not None:

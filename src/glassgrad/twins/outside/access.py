@@ -15,12 +15,17 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.core.authors import class_member, is_users, is_users_class
+from glassgrad.core.authors import (
+    class_member,
+    is_users,
+    is_users_class,
+)
 from glassgrad.surface.optional import is_table
 from glassgrad.twins.blocks.places import UNBOUND, Item
 from glassgrad.twins.blocks.state import give_up
 from glassgrad.twins.outside import generators
 from glassgrad.twins.outside.checks import Check
+from glassgrad.twins.outside.settings import has_settings
 from glassgrad.twins.outside.walking import unchanged_table
 from glassgrad.twins.outside.world import World
 
@@ -64,8 +69,7 @@ def _of_instance(owner: Any, name: str, world: World) -> None:
         if is_outside:
             reads.stored(owner, name)
         return
-    if is_users_class(kind):
-        reads.member(kind, name)
+    reads.member(kind, name)
     if not is_outside:
         return
     if is_table(owner) and member is None and owner.ndim == 2 and name in owner.columns:
@@ -82,7 +86,7 @@ def _of_instance(owner: Any, name: str, world: World) -> None:
 
 def _is_followed(kind: type, name: str, member: Any) -> bool:
     """Whether all else that the attribute depends on will come through hooks."""
-    if is_users(kind.__getattribute__):
+    if type(kind.__getattribute__) is FunctionType:
         return False
     if member is None:
         fallback = class_member(kind, "__getattr__")
@@ -91,8 +95,15 @@ def _is_followed(kind: type, name: str, member: Any) -> bool:
     if is_users(getter) or is_users(class_member(type(member), "__get__")):
         return True
     is_field = type(member).__name__ == "_tuplegetter" or name == "__class__"
-    is_method = isinstance(member, _METHODS) or callable(member)
+    is_method = isinstance(member, _METHODS) or (
+        callable(member) and not hasattr(member, "__set__")
+    )
     return is_field or is_method or not hasattr(type(member), "__get__")
+
+
+def is_computed_by_library(owner: Any, name: str) -> bool:
+    kind = type(owner)
+    return has_settings(kind) and not _is_followed(kind, name, class_member(kind, name))
 
 
 def note_result(owner: Any, name: str, value: Any, world: World) -> None:

@@ -21,9 +21,10 @@ import os
 import pprint
 import random
 import sys
+import time
 import warnings
 from collections.abc import Callable, Hashable, Iterator
-from types import FunctionType, SimpleNamespace
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -39,10 +40,11 @@ from glassgrad.twins.blocks.records import is_numbers
 from glassgrad.twins.blocks.state import Rehearse, give_up
 from glassgrad.twins.calls.draws import shuffle
 from glassgrad.twins.calls.routing import MAKE_TEXT
-from glassgrad.twins.outside import generators, kinds
+from glassgrad.twins.outside import generators, kinds, routines
 from glassgrad.twins.outside.checks import LARGE, Check
 from glassgrad.twins.outside.packing import Packer
 from glassgrad.twins.outside.reads import CONTAINERS, FIXED
+from glassgrad.twins.outside.settings import has_settings
 from glassgrad.twins.outside.text import Text
 from glassgrad.twins.outside.walking import Walk
 from glassgrad.twins.outside.watching import Watch, system_call
@@ -103,8 +105,16 @@ def call(g: Any, run: Call, args: Any, kwargs: Any, world: World) -> Any:
         if (text := described(g, args, kwargs, world)) is not None:
             return text
     cannot_wait = id(g) in _CANNOT_WAIT or (g is np.seterr and staging.tape.speculation)
+    if routines.has_hidden_state(g):
+        give_up(f"it calls `{name}`, whose state cannot be seen", routines.FIX)
+    if kinds.asks_about_the_process(g, name, args, kwargs):
+        world.reads.add((g, ()), Check(f"{name}()", "{0}() == {1}", (g, answer := g())))
+        if g() is answer:
+            world.reads.mark(answer, name)
+        return g()
     if (
         cannot_wait
+        or kinds.changes_settings(g, name)
         or kinds.reports_progress(g, kwargs)
         or (package_of(g) in TOOLS and package_of(g) != "_pytest")
     ):
@@ -119,6 +129,8 @@ def call(g: Any, run: Call, args: Any, kwargs: Any, world: World) -> Any:
         is_unseeded or world.lessons.draws_in_loops or any_tracer((args, kwargs), is_traced)
     ):
         return _ask(g, args, kwargs, world, None)
+    if module_of(g) == "datetime":
+        world.reads.again("the time zone", getattr, (time, "tzname"), time.tzname)
     if kinds.tells_the_time(g, name, args):
         return _ask(g, args, kwargs, world, world.walk(args, kwargs))
     if g is print:  # into a file of the function's own
@@ -144,6 +156,23 @@ def call(g: Any, run: Call, args: Any, kwargs: Any, world: World) -> Any:
     if id(g) in _GIVES_OUTSIDE:
         world.reads.mark(result, name)
     return result
+
+
+def computed(get: Call, owner: Any, key: Any, world: World) -> Any:
+    """An attribute or an item of a library's object, which may come from its settings."""
+    world.settings.roots.append(type(owner))
+    with (watch := Watch()):
+        value = get(owner, key)
+    if watch.has_read_environment:
+        _note_environment(world)
+    if watch.has_asked:
+        give_up(f"`{world.reads.label(owner)}` reads a file or the clock", "Read it outside.")
+    return value
+
+
+def _note_environment(world: World) -> None:
+    world.reads.mark(os.environ, "os.environ")
+    world.walk(os.environ)
 
 
 def _is_disabled(g: Any, name: str, args: Any, world: World) -> bool:
@@ -239,6 +268,14 @@ def reading(g: Any, run: Call, args: Any, kwargs: Any, world: World, follows: bo
     if isinstance(owner, (io.StringIO, io.BytesIO)) and world.reads.is_outside(owner):
         give_up(f"it reads from `{world.reads.label(owner)}`", "Do that outside it.")
     is_pure = is_numpys or package == "glassgrad" or purity.is_pure_python(g)
+    if walk.routines and not follows:
+        if not hasattr(g, "defvjp"):
+            label = world.reads.label(walk.routines[0])
+            give_up(f"it may call `{label}`, whose state cannot be seen", routines.FIX)
+        if not is_mixed:
+            return _ask(g, args, kwargs, world, walk)
+    if package != "glassgrad" and any(map(has_settings, [*walk.classes, *map(type, args)])):
+        is_pure, follows = False, follows and id(g) not in _FOLLOWS
     if follows or (is_pure and not walk.has_code and not walk.generators):
         result = run(*args, **kwargs)
     else:
@@ -276,7 +313,9 @@ def _walked(items: Iterator[Any], world: World) -> Iterator[Any]:
 
 
 def watched_call(g: Any, run: Call, args: Any, kwargs: Any, world: World, walk: Walk) -> Any:
-    states, watch = generators.states_of([*walk.generators, *generators.global_ones()]), Watch()
+    states = generators.states_of([*walk.generators, *generators.global_ones()])
+    watch = Watch(module_of(g) if package_of(g) == PYTHON else "")
+    world.settings.roots += [getattr(g, "__func__", g)] * (type(g) in (FunctionType, MethodType))
     try:
         with watch:
             result = run(*args, **kwargs)
@@ -287,8 +326,7 @@ def watched_call(g: Any, run: Call, args: Any, kwargs: Any, world: World, walk: 
         raise
     finally:
         if watch.has_read_environment:
-            world.reads.mark(os.environ, "os.environ")
-            world.walk(os.environ)
+            _note_environment(world)
     drawn, own = generators.changed(states), [x for x in walk.generators if _is_own(x, world)]
     is_constant = all(any(x is each for x in own) for each, _ in drawn) and not watch.has_asked
     if is_constant and not (drawn and world.staging.tape.speculation):

@@ -22,8 +22,7 @@ def is_generator(x: Any) -> bool:
 
 
 def global_ones() -> list[Any]:
-    torchs = getattr(sys.modules.get("torch"), "default_generator", None)
-    return [random.random.__self__, np.random.random.__self__, *filter(None, [torchs])]  # type: ignore[attr-defined]
+    return [random.random.__self__, np.random.random.__self__]  # type: ignore[attr-defined]
 
 
 def _bits(generator: Any) -> Any:
@@ -35,11 +34,7 @@ def state_of(generator: Any) -> Any:
         return None if isinstance(generator, random.SystemRandom) else generator.getstate()
     if isinstance(generator, np.random.RandomState):
         return generator.get_state(legacy=False)
-    return generator.get_state().numpy() if _is_torchs(generator) else _bits(generator).state
-
-
-def _is_torchs(generator: Any) -> bool:
-    return type(generator).__module__ == "torch._C"
+    return _bits(generator).state
 
 
 def states_of(generators: Iterable[Any]) -> States:
@@ -60,8 +55,6 @@ def restore(states: States) -> None:
     for generator, state in reversed(states):
         if isinstance(generator, np.random.RandomState):
             generator.set_state(state)
-        elif _is_torchs(generator):
-            generator.set_state(sys.modules["torch"].from_numpy(state))
         elif not isinstance(generator, random.Random):
             _bits(generator).state = state
         elif state is not None:

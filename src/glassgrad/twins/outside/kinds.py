@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import inspect
 import io
 import json
 import logging
 import pickle
 import pprint
 import warnings
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
-from glassgrad.core.authors import is_users, module_of, package_of
+from glassgrad.core.authors import LIBRARIES, PYTHON, is_users, module_of, package_of
 from glassgrad.core.dispatch import solver_for
 from glassgrad.core.transformed import Transformed
 from glassgrad.surface.python.callables import ids, name_of
 from glassgrad.twins.blocks.state import give_up
 from glassgrad.twins.calls import routing
-from glassgrad.twins.outside.watching import NOW
+from glassgrad.twins.outside.watching import NOW, system_call
 from glassgrad.twins.outside.world import World
 
 #: Each with its level, which `log` takes as an argument.
@@ -44,6 +45,21 @@ def tells_the_time(g: Any, name: str, args: Any) -> bool:
     if package_of(g) not in ("numpy", "pandas"):
         return False
     return name in NOW or any(type(x) is str and x in NOW for x in args[:1])
+
+
+def asks_about_the_process(g: Any, name: str, args: Any, kwargs: Any) -> bool:
+    """Such as `os.getpid()`, `threading.current_thread()` and `np.get_printoptions()`."""
+    is_function = type(g) is FunctionType or isinstance(getattr(g, "__self__", 0), ModuleType)
+    is_question = is_function and name.startswith(("get", "current_")) and not (args or kwargs)
+    is_known = package_of(g) in (PYTHON, "numpy") and module_of(g) not in ("getpass", "time")
+    return is_question and is_known and not system_call(g)[0]
+
+
+def changes_settings(g: Any, name: str) -> bool:
+    """Such as `sklearn.set_config`. One that is made for a `with` puts them back itself."""
+    is_setter = type(g) is FunctionType and name.startswith(("set_", "reset_", "seterr"))
+    is_for_with = is_setter and inspect.isgeneratorfunction(inspect.unwrap(g))
+    return is_setter and not is_for_with and package_of(g) in LIBRARIES - {"numpy", "glassgrad"}
 
 
 def is_overridden(g: Any) -> bool:

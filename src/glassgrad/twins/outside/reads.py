@@ -24,7 +24,7 @@ from typing import Any
 import numpy as np
 
 from glassgrad.core import tree
-from glassgrad.core.authors import is_users, is_users_class
+from glassgrad.core.authors import is_changeable, is_librarys_class, is_users, is_users_class
 from glassgrad.core.node import Traced
 from glassgrad.core.ownership import owner_of
 from glassgrad.tracing import is_traced
@@ -164,7 +164,7 @@ class Reads:
     def member(self, kind: type, name: str) -> None:
         """Of a class or of one of its bases."""
         for base in kind.__mro__:
-            if is_users_class(base):
+            if is_changeable(base) and (is_users_class(base) or is_librarys_class(base)):
                 self.stored(base, name)
             if name in vars(base):
                 break

@@ -51,9 +51,10 @@ from glassgrad.tracing import is_traced
 from glassgrad.tracing.handles import ATOMS, TRACERS
 from glassgrad.twins.blocks.places import UNBOUND, Attribute, Cell, Item, cells
 from glassgrad.twins.blocks.state import give_up
-from glassgrad.twins.outside import checks, generators
+from glassgrad.twins.outside import checks, generators, routines
 from glassgrad.twins.outside.checks import Check, unchanged
 from glassgrad.twins.outside.reads import CONTAINERS, FIXED, Reads, global_names
+from glassgrad.twins.outside.settings import has_settings
 from glassgrad.twins.rewriting.source import nested_codes
 
 _PLAIN = ATOMS - {np.ndarray, type}
@@ -78,6 +79,10 @@ class Walk:
         #: Whether it has met code that might do anything, a traced value, and things from outside
         #: that could be changed.
         self.has_code = self.has_traced = self.has_objects = False
+        #: What it leaves to others: compiled routines, and libraries' classes and caches.
+        self.routines: list[Any] = []
+        self.classes: list[type] = []
+        self.caches: list[Any] = []
 
     def over(self, *things: Any) -> Walk:
         for thing in things:
@@ -88,7 +93,8 @@ class Walk:
             for module in self._modules:
                 self._names_in(module)
         is_inert = not (self.follows or self.has_code or self.has_traced or self._modules)
-        if is_inert and not (self.generators or self.streams):
+        is_inert &= not any(map(has_settings, self.classes))
+        if is_inert and not (self.generators or self.streams or self.routines):
             self.reads.walked.update(self._seen.keys() & self.reads.labels.keys())
         return self
 
@@ -120,6 +126,10 @@ class Walk:
         self.has_objects |= is_outside and not (callable(x) or isinstance(x, np.ndarray))
         if isinstance(x, _PASSED_OVER) or package_of(kind) in TOOLS:
             self.streams += [x] * (is_outside and isinstance(x, io.IOBase))
+        elif routines.has_hidden_state(x) or routines.is_shared_library(x):
+            self.routines += [x] * is_outside
+        elif package_of(kind) == "h5py":
+            give_up(f"`{label}` stands for a file, which may change", "Read it into an array.")
         elif generators.is_generator(x):
             self.generators.append(x)
         elif kind.__name__.endswith("_gen") and package_of(kind) == "scipy":  # a distribution
@@ -194,9 +204,10 @@ class Walk:
             self._compiled(x, check)
 
     def _attributes(self, x: Any, add: Any, is_hidden: bool) -> None:
-        if is_hidden:  # What a library caches changes no result.
+        if is_hidden:
             caches = [value for name, value in vars(x).items() if "cache" in name.lower()]
             self._seen.update({id(cache): cache for cache in caches})
+            self.caches += caches * self.reads.is_outside(x)
             add(vars(x), "", True)
             return
         label, names = self.reads.label(x), tuple(vars(x))
@@ -227,6 +238,7 @@ class Walk:
                 give_up(f"nothing shows whether `{label}` has changed", "Pass its numbers in.")
 
     def _class(self, kind: type) -> None:
+        self.classes.append(kind)
         for base in filter(is_users_class, kind.__mro__) if not self.follows else ():
             is_outside = self.reads.is_outside(base)
             if is_outside:
@@ -272,7 +284,8 @@ class Walk:
         for name in list(self._names if is_own else self._names & namespace.keys()):
             label = f"{module.__name__}.{name}"
             value = self.reads.place(Item(namespace, name), label)
-            if is_own or not callable(value) or isinstance(value, (MethodType, BuiltinMethodType)):
+            is_method = isinstance(value, (MethodType, BuiltinMethodType))
+            if is_own or is_method or not callable(value) or routines.has_hidden_state(value):
                 self._add(value, label, True, not is_own)
 
 

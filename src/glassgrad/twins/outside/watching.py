@@ -1,7 +1,11 @@
-"""Watches a call into a library for what its arguments do not show: files, the clock, output."""
+"""Watches a call into a library for what its arguments do not show: files, the clock, output.
+
+It also notes which of the library's code runs, for `settings`.
+"""
 
 from __future__ import annotations
 
+import functools
 import gc
 import io
 import os
@@ -10,8 +14,10 @@ import sys
 from types import FrameType, ModuleType
 from typing import Any
 
+from glassgrad.core.authors import PYTHON, installed_package
 from glassgrad.tracing.speculation import NotARegion
 from glassgrad.twins.blocks.state import Uncompilable, current
+from glassgrad.twins.outside.settings import PASSED_OVER
 
 _SYSTEM = frozenset(
     "time posix nt io _io _socket select _sqlite3 _ssl _posixsubprocess fcntl mmap".split()  # noqa: SIM905
@@ -21,7 +27,7 @@ NOW = frozenset({"now", "utcnow", "today"})
 _READS = NOW | frozenset(
     "open read read1 readinto readline readlines peek seek tell close readable "  # noqa: SIM905
     "seekable writable __enter__ __exit__ stat lstat fstat listdir scandir access readlink getcwd "
-    "is_dir is_file urandom getrandom decode".split()
+    "is_dir localeconv is_file urandom getrandom decode".split()
 )
 _HARMLESS = {"fspath", "getpid", "cpu_count", "sched_getaffinity", "uname", "text_encoding"}
 _HARMLESS |= {"get_terminal_size", "isatty", "fileno"}
@@ -32,7 +38,9 @@ _ENVIRONMENT = type(os.environ).__getitem__.__code__
 
 
 class Watch:
-    def __init__(self) -> None:
+    def __init__(self, module: str = "") -> None:
+        """Of Python's own code, only that in `module` is noted."""
+        self._module, self._ran = module, current().world.settings.ran
         #: Whether the call has read something that may be different next time.
         self.has_asked = self.has_read_environment = False
         self._is_in_block = current().tape.speculation is not None
@@ -57,6 +65,10 @@ class Watch:
             self.note(called, frame)
         elif frame.f_code is _ENVIRONMENT:
             self.has_read_environment = True
+        elif event == "call" and id(code := frame.f_code) not in self._ran:
+            namespace = frame.f_globals  # whose file is the package's even for code from `exec`
+            if _is_noted(namespace.get("__file__")) or namespace.get("__name__") == self._module:
+                self._ran[id(code)] = code, namespace
 
     def note(self, g: Any, frame: FrameType | None = None) -> None:
         module, name = system_call(g)
@@ -69,12 +81,22 @@ class Watch:
             self.has_asked = True
 
 
+@functools.cache
+def _is_noted(file: str | None) -> bool:
+    return (installed_package(str(file)) or PYTHON) not in PASSED_OVER
+
+
 def system_call(g: Any) -> tuple[str | None, str]:
     """For a built-in function that reaches beyond the process, its module; and its name."""
     owner, name = getattr(g, "__self__", None), getattr(g, "__name__", "")
     if type(g) is not type(len) or name in _HARMLESS:
         return None, name
-    if g is print or g is input or (name in NOW and isinstance(owner, type)):
+    if (
+        g is print
+        or g is input
+        or name == "localeconv"
+        or (name in NOW and isinstance(owner, type))
+    ):
         return "builtins", name
     if isinstance(owner, (io.StringIO, io.BytesIO)) and owner not in (sys.stdout, sys.stderr):
         return None, name

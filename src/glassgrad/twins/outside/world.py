@@ -24,6 +24,7 @@ from glassgrad.twins.blocks.state import Rehearse, Staging, Uncompilable, give_u
 from glassgrad.twins.outside import events, generators
 from glassgrad.twins.outside.checks import Check
 from glassgrad.twins.outside.reads import Reads
+from glassgrad.twins.outside.settings import Settings
 from glassgrad.twins.outside.walking import Walk
 
 _MOST_LEAVES = 1000
@@ -79,6 +80,7 @@ class World:
     def __init__(self, staging: Staging, lessons: Lessons) -> None:
         self.staging, self.lessons = staging, lessons
         self.reads, self.events = Reads(staging.made), events.Events(staging)
+        self.settings = Settings()
         self.lifted: list[Lifted] = []
         #: By the id of a lifted array: what the function gets in its place.
         self.handles: dict[int, Tracer] = {}
@@ -121,6 +123,8 @@ class World:
     def walk(self, *things: Any, follows: bool = False, names: Iterable[str] = ()) -> Walk:
         walk = Walk(self.reads, follows, names).over(*things)
         self.has_walked_code |= walk.has_code or walk.has_objects
+        self.settings.roots += walk.classes
+        self.settings.caches += walk.caches
         for each in filter(self.reads.is_outside, walk.generators):
             self._generators.setdefault(id(each), (each, generators.state_of(each)))
         return walk
@@ -259,6 +263,8 @@ class World:
         """Make the event that stores what the function has left behind."""
         if self.has_learnt:
             raise Rehearse
+        if self.settings.ran:
+            self._note_settings()
         if self.error_modes[:1] != self.error_modes[-1:]:
             raise Uncompilable("it leaves `np.seterr` changed", "Use `with np.errstate(...)`.")
         for thing, writes in self._shared.values():
@@ -280,6 +286,14 @@ class World:
             arrays = [(x, traced(x, self.staging.tape)) for x in written]
             values = [place.get() for place in places]
             self.events.effect(functools.partial(_store, places), (arrays, values), {}, False)
+
+    def _note_settings(self) -> None:
+        found, users = self.settings.checks()
+        for position, check in enumerate(found):
+            self.reads.add(("settings", position), check)
+        for each in users:
+            self.reads.mark(each, self.reads.label(each))
+        self.walk(*users)
 
     def _has_another_name(self, array: np.ndarray) -> bool:
         owner, checks = owner_of(array), self.reads.checks.values()
