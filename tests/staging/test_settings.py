@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 import scipy.constants
 import scipy.linalg.blas
-import scipy.stats
+import scipy.special
 import sklearn
 import sklearn.linear_model
 import sklearn.metrics
@@ -153,6 +153,13 @@ def test_a_ufunc_of_a_python_function():
     assert compiled(1.0) == 2
     factors[0] = 4.0
     assert compiled(1.0) == 8
+
+
+def test_the_errors_of_special_functions():
+    compiled = gg.jit(lambda x: scipy.special.gammaln(x))
+    assert compiled(0.0) == np.inf
+    with scipy.special.errstate(all="raise"), pytest.raises(scipy.special.SpecialFunctionError):
+        compiled(0.0)
 
 
 def test_the_thread_and_the_process():

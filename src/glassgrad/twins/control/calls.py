@@ -130,6 +130,7 @@ def _call(g: Any, staging: Staging, /, *args: Any, **kwargs: Any) -> Any:
     if len(labelled) == 1 and _only_looks_up(g):
         before, (label, *after) = args[: labelled[0]], args[labelled[0] :]
         return lookups.by_label(label, lambda x: _call(g, staging, *before, x, *after, **kwargs))
+    faults.check_special_errors(g, staging)
     is_plain = (
         type(g) is np.ufunc and not kwargs and len(args) == g.nin and all(map(is_inert, args))
     )

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from glassgrad import ops
+from glassgrad.core.authors import module_of
 from glassgrad.core.values import INEXACT, shape_of
+from glassgrad.surface.python.callables import name_of
 from glassgrad.tracing import is_traced
 from glassgrad.tracing.speculation import check, is_strict, quiet
 from glassgrad.twins.blocks.records import is_numbers
+from glassgrad.twins.blocks.state import Staging, give_up
+from glassgrad.twins.outside.checks import Check
 
 #: A result of 0 from these, of operands that are not 0, has underflowed.
 _SHRINKS = frozenset(
@@ -34,6 +39,19 @@ def guard_against(name: str, result: Any, operands: Sequence[Any]) -> Any:
         if faults:
             check(~np.any(functools.reduce(operator.or_, faults)))
     return result
+
+
+def check_special_errors(g: Any, staging: Staging) -> None:
+    """No kernel reports as `scipy.special.seterr` may ask SciPy's own routines to."""
+    special = sys.modules.get("scipy.special")
+    if special and (
+        getattr(special, name_of(g), None) is g or module_of(g).startswith("scipy.stats")
+    ):
+        modes = special.geterr()
+        if any(mode != "ignore" for kind, mode in modes.items() if kind != "memory"):
+            give_up("`scipy.special.seterr` asks for errors or warnings", "Leave it at 'ignore'.")
+        check = Check("scipy.special.errstate", "{0}() == {1}", (special.geterr, modes))
+        staging.world.reads.add("special errors", check)
 
 
 def _faults(name: str, result: Any, given: list[Any], strict: set[str]) -> list[Any]:
