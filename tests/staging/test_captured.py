@@ -5,6 +5,7 @@ import argparse
 import collections
 import contextvars
 import copy
+import ctypes
 import dataclasses
 import decimal
 import functools
@@ -655,6 +656,31 @@ def sparse_matrices():
 
 
 @case
+def a_sparse_matrix_that_is_a_dict():
+    a = scipy.sparse.dok_array(np.eye(3))
+    return lambda x: a @ x + a.nnz, [put(a, (0, 1), 4.0)]
+
+
+@case
+def what_a_table_holds_besides_its_values():
+    table = pd.DataFrame({"c": pd.Categorical(list("abc"))})
+    table.attrs["dt"] = 0.1
+
+    def f(x):
+        return x[table.c.cat.codes.to_numpy()] * table.attrs["dt"] + len(table.index.name or "")
+
+    reordered = table.c.cat.reorder_categories(list("cba"))
+    edits = [put(table, "c", reordered), put(table.attrs, "dt", 0.2)]
+    return f, [*edits, lambda: setattr(table.index, "name", "row")]
+
+
+@case
+def a_number_of_ctypes():
+    number = ctypes.c_double(2)
+    return lambda x: x * number.value, [assign(number, "value", 5)]
+
+
+@case
 def models_that_are_fitted_again():
     line = sklearn.linear_model.LinearRegression().fit(X[:, None], X)
     steps = sklearn.tree.DecisionTreeRegressor(random_state=0).fit(X[:, None], X)
@@ -890,3 +916,26 @@ def test_the_text_of_a_constant_follows_the_print_options():
     assert compiled(1) == len("[0.33333333]")
     with np.printoptions(precision=2):
         assert compiled(1) == len("[0.33]")
+
+
+def test_tracing_leaves_a_sparse_matrix_and_a_dict_as_they_were():
+    a, totals = scipy.sparse.dok_array(np.eye(3)), {"first": 1.0}
+
+    def f(x):
+        totals[len(totals)] = x.sum()
+        return a @ x + sum(totals.values())
+
+    with warnings.catch_warnings(action="ignore"):
+        assert gg.jit(f)(X).tolist() == [8, 9, 10]
+    assert a.nnz == 3 and totals == {"first": 1, 1: 6}
+
+
+def test_categories_and_attrs_of_a_table_that_is_an_argument(never_recompile):
+    table = pd.DataFrame({"c": pd.Categorical(list("abc")), "a": X})
+    compiled = gg.jit(lambda t: t.a.to_numpy()[t.c.cat.codes.to_numpy()] * t.attrs.get("k", 1))
+    assert compiled(table).tolist() == [1, 2, 3]
+    table.attrs["k"] = 2
+    assert compiled(table).tolist() == [2, 4, 6]
+    table.attrs.clear()
+    table["c"] = table.c.cat.reorder_categories(list("cba"))
+    assert compiled(table).tolist() == [3, 2, 1]

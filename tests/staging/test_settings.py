@@ -1,9 +1,12 @@
 """What a library or a compiled routine keeps to itself is followed too."""
 
 import calendar
+import copy
 import ctypes.util
+import logging
 import os
 import threading
+import warnings
 from unittest import mock
 
 import mpmath
@@ -13,9 +16,11 @@ import pytest
 import scipy.constants
 import scipy.linalg.blas
 import scipy.special
+import scipy.stats
 import sklearn
 import sklearn.linear_model
 import sklearn.metrics
+import sklearn.model_selection
 import sklearn.preprocessing
 
 import glassgrad as gg
@@ -160,6 +165,75 @@ def test_the_errors_of_special_functions():
     assert compiled(0.0) == np.inf
     with scipy.special.errstate(all="raise"), pytest.raises(scipy.special.SpecialFunctionError):
         compiled(0.0)
+
+
+def test_a_filter_that_makes_a_librarys_warning_an_error():
+    compiled = gg.jit(lambda x: x * scipy.stats.pearsonr(np.ones(3), X)[0])
+    with warnings.catch_warnings(action="ignore"):
+        assert np.isnan(compiled(1.0))
+    with warnings.catch_warnings(action="error"), pytest.raises(scipy.stats.ConstantInputWarning):
+        compiled(1.0)
+
+
+def test_copying_another_object_of_the_class_is_no_change(python_runs):
+    compiled = gg.jit(lambda x: x * sklearn.preprocessing.Binarizer().transform(X[None]))
+    compiled(1.0), copy.copy(sklearn.preprocessing.Binarizer()), compiled(1.0)
+    assert python_runs == ["trace"]
+
+
+def folds():
+    return lambda x: x * next(sklearn.model_selection.KFold(3, shuffle=True).split(range(99)))[1][9]
+
+
+def spawned():
+    seeds = np.random.SeedSequence(0)
+    return lambda x: x * np.random.default_rng(seeds.spawn(1)[0]).random()
+
+
+def design():
+    rng = np.random.default_rng(0)
+    return lambda x: x * scipy.stats.qmc.LatinHypercube(1, rng=rng).random(1)[0, 0]
+
+
+def sequence():
+    engine = scipy.stats.qmc.Sobol(1, rng=0)
+    return lambda x: x * engine.random(1)[0, 0]
+
+
+def raw_bits():
+    bits = np.random.PCG64(0)
+    return lambda x: x * (bits.random_raw() % 1000)
+
+
+@pytest.mark.filterwarnings("ignore:gg.jit")
+@pytest.mark.parametrize("build", [folds, spawned, design, sequence, raw_bits])
+def test_a_librarys_draws_are_those_of_the_plain_calls(build):
+    def stream(calls):
+        np.random.seed(0)
+        return list(calls(build()))
+
+    wanted = stream(lambda f: map(f, np.ones(8)))
+    assert stream(lambda f: map(gg.jit(f), np.ones(8))) == wanted
+    assert stream(lambda f: gg.vmap(f)(np.ones(8))) == wanted
+
+
+@pytest.mark.filterwarnings("ignore:gg.jit")
+def test_an_unseeded_bit_generator_and_a_folder(tmp_path):
+    drawn = gg.jit(lambda x: x * np.random.Generator(np.random.PCG64()).random())
+    assert len({drawn(1.0) for _ in range(4)}) == 4
+    counted = gg.jit(lambda x: x * len(list(tmp_path.glob("*"))))
+    for count in (1, 2, 3):
+        (tmp_path / str(count)).touch()
+        assert counted(1) == count
+
+
+@pytest.mark.filterwarnings("ignore:gg.jit")
+def test_a_setter_of_pythons_happens_on_every_call():
+    log = logging.Logger("quiet")
+    compiled = gg.jit(lambda x: log.setLevel(40) or x)
+    for _ in range(3):
+        log.setLevel(10)
+        assert compiled(1.0) == 1 and log.level == 40
 
 
 def test_the_thread_and_the_process():

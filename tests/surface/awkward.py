@@ -132,6 +132,7 @@ def on_a_grid(d, f):
 each(interpolate, "RegularGridInterpolator interpn RectBivariateSpline", on_a_grid)
 
 KINDS = (None, None, "gen", "sym", "pos", "diagonal", "upper triangular", "tridiagonal")
+each(linalg, "fractional_matrix_power", lambda d, f: call(f, d.square(), 0.5))
 each(linalg, "det eig eigvals expm logm sqrtm lu_factor", lambda d, f: call(f, d.square()))
 each(linalg, "cholesky cho_factor eigh eigvalsh", lambda d, f: call(f, d.square(), lower=d.flag()))
 each(linalg, "pinv qr svd svdvals", lambda d, f: call(f, d.pick(d.array(2), d.square())))

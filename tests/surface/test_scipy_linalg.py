@@ -101,6 +101,12 @@ CASES = [
     case(lambda a, s: (sl.expm(a), sl.expm([[s]]), sl.expm(0 * a[0])), a=uniform(-1, 1, 2, 3, 3)),
     case(lambda a: (sl.sqrtm(a), sl.sqrtm(a[0])), a=regular(2, 3, 3)),
     checking(lambda a: sl.logm(a), a=regular(2, 2), float32=False, vmap=False),
+    checking(
+        lambda a: (sl.fractional_matrix_power(a @ a.T, 0.3), sl.fractional_matrix_power(a, -2)),
+        a=regular(2, 2),
+        float32=False,
+        vmap=False,
+    ),
     lambda u, v, m: (sl.toeplitz(u), sl.toeplitz(u, v), sl.toeplitz(m), sl.circulant(m)),
     lambda u, v, t, s: (
         sl.hankel(u),
@@ -135,3 +141,10 @@ def test_expm_against_scipys_frechet_derivative_at_any_scale():
 
 def test_the_root_of_a_singular_matrix_has_no_finite_slope():
     assert not np.isfinite(gg.grad(lambda a: sl.sqrtm(a).sum())(np.diag([1.0, 0]))).all()
+
+
+def test_a_power_of_a_diagonal_matrix_has_slopes_off_the_diagonal():
+    def f(t, last):
+        return sl.fractional_matrix_power(np.array([[1, t], [t, last]]), 0.5)[0, 1]
+
+    assert np.isclose(gg.grad(f)(0.0, 4.0), 1 / 3) and np.isclose(gg.grad(f)(0.0, 1.0), 1 / 2)

@@ -16,6 +16,8 @@ SAME = {
     "no difference": lambda a, b: not (a - b).any(),
     "largest difference": lambda a, b: np.abs(a - b).max() < 1e-12,
     "distance": lambda a, b: np.linalg.norm(b - a) == 0,
+    "ratio": lambda a, b: np.abs((a + 1) / (b + 1) - 1).max() < 1e-12,
+    "relative": lambda a, b: np.linalg.norm(a - b) <= 1e-12 * np.linalg.norm(a),
     "tuples": lambda a, b: tuple(a) == tuple(b),
     "one by one": lambda a, b: all(math.isclose(x, y) for x, y in zip(a, b, strict=True)),
 }
@@ -38,7 +40,7 @@ def test_a_result_kept_from_a_plain_call(is_same, x):
     for derivative in (gg.grad, gg.hessian, lambda f: gg.jit(gg.grad(f))):
         f = Calculator(is_same).energy
         f(x)
-        with pytest.raises(gg.TraceError, match="in an earlier call"):
+        with pytest.raises(gg.TraceError, match="work is skipped"):
             derivative(f)(x)
 
 
@@ -47,7 +49,7 @@ def test_a_result_kept_from_a_compiled_call(is_same):
     compiled = gg.jit(gg.grad(Calculator(is_same).energy))
     for x in np.arange(10.0).reshape(5, 2):
         assert_allclose(compiled(x), np.cos(x) + 2 * x)
-    with pytest.raises(gg.TraceError, match="in an earlier call"):
+    with pytest.raises(gg.TraceError, match="work is skipped"):
         compiled(x)
 
 
@@ -78,12 +80,14 @@ def test_a_cache_of_many_results():
         return x**3
 
     f(2.0), f(3.0)
-    with pytest.raises(gg.TraceError, match="in an earlier call"):
+    with pytest.raises(gg.TraceError, match="work is skipped"):
         gg.grad(f)(2.0)
 
 
-@pytest.mark.parametrize("key_of", [str, repr, lambda x: (f"{x:.10g}", 1)])
-def test_a_cache_keyed_by_text(key_of):
+@pytest.mark.parametrize(
+    "key_of", [str, repr, lambda x: (f"{x:.10g}", 1), lambda x: (round(x, 9), 1)]
+)
+def test_a_cache_keyed_by_text_or_a_rounded_number(key_of):
     def by_item(x):
         if (key := key_of(x)) not in cache:
             cache[key] = x**3
@@ -94,41 +98,69 @@ def test_a_cache_keyed_by_text(key_of):
         cache.clear()
         assert gg.grad(f)(0.5) == 0.75
         f(1.5)
-        with pytest.raises(gg.TraceError, match="looked up by text"):
+        with pytest.raises(gg.TraceError, match="work is skipped"):
             gg.grad(f)(1.5)
 
 
-def test_a_literal_and_an_identity_cost_no_second_call():
-    calls, identity = [], np.eye(2)
+def test_a_solver_that_starts_at_its_answer():
+    def root(a):
+        x = 1.0
+        while abs(x * x - a) > 1e-12:
+            x = (x + a / x) / 2
+        return x
 
-    def f(a):
-        calls.append(1)
-        turn = np.array([[np.cos(a), -np.sin(a)], [np.sin(a), np.cos(a)]])
-        assert np.allclose(turn @ turn.T, identity) and np.isclose(a, 0) and abs(a - 0.0) < 1e-9
-        return turn[1, 0] if a == 0 else a
-
-    assert gg.grad(f)(0.0) == 1 and len(calls) == 1
-
-
-def test_a_fixed_value_is_looked_into_once():
-    calls, centre = [], np.array([1.0, 2])
-
-    def f(x):
-        calls.append(1)
-        return x.sum() if np.array_equal(x, centre) else x @ x
-
-    assert gg.grad(f)(centre).tolist() == [1, 1]
-    calls.clear()
-    assert gg.grad(f)(centre).tolist() == [1, 1] and len(calls) == 1
+    assert_allclose(gg.grad(root)(4.0), 0.25)
+    for derivative in (gg.grad(root), gg.jit(gg.grad(root))):
+        with pytest.raises(gg.TraceError, match="at least one step"):
+            derivative(1.0)
 
 
-def test_what_is_kept_may_have_no_bearing():
-    class Counter:
-        last, count = 3.0, 0
+CENTRE, ZERO = np.array([1.0, 2]), 0.0
 
-        def f(self, x):
-            if x != self.last:
-                self.last, self.count = float(x), self.count + 1
-            return x * x
 
-    assert gg.grad(Counter().f)(3.0) == 6
+@pytest.mark.parametrize(
+    ("f", "slope"),
+    [
+        (lambda x: x[0] if x[0] == 1 else x[1], [1, 0]),
+        (lambda x: x.sum() if np.array_equal(x, CENTRE) else x @ x, [1, 1]),
+        (lambda x: ZERO * x[0] if (r := np.linalg.norm(x - CENTRE)) < 1e-9 else r, [0, 0]),
+        (lambda x: ((x - CENTRE) ** 3).sum() + np.allclose(x, CENTRE) * ZERO, [0, 0]),
+        (lambda x: x @ gg.stop_gradient(x) + np.allclose(x, CENTRE) * ZERO, [1, 2]),
+        (lambda x: [f"x={x[0]}", x[1] * {"q1.0": 2}["q1.0"]][1], [0, 2]),
+    ],
+)
+def test_a_branch_a_corner_or_a_stopped_gradient_is_no_loss(f, slope):
+    assert gg.grad(f)(CENTRE).tolist() == slope
+
+
+@pytest.mark.parametrize("transform", [gg.grad, lambda f: gg.jit(gg.grad(f))])
+def test_looking_into_a_match_leaves_no_sign(transform, capsys):
+    class Trainer:
+        def __init__(self):
+            self.rng, self.steps, self.seen, self.buffer = (
+                np.random.default_rng(0),
+                0,
+                [],
+                np.zeros(2),
+            )
+
+        def loss(self, w):
+            self.steps += 1
+            self.buffer += 1
+            self.seen.append(float(w[0]))
+            print("step")
+            is_at_start = np.linalg.norm(w - CENTRE) < 1e-9
+            return self.rng.normal() * (w @ w) + (ZERO if is_at_start else 0)
+
+    trainer, rng = Trainer(), np.random.default_rng(0)
+    gradient = transform(trainer.loss)
+    for _ in range(3):
+        assert_allclose(gradient(CENTRE), 2 * rng.normal() * CENTRE)
+    assert (trainer.steps, trainer.seen, list(trainer.buffer)) == (3, [1, 1, 1], [3, 3])
+    assert capsys.readouterr().out == "step\n" * 3
+
+
+def test_what_cannot_be_undone_is_not_done():
+    batches = iter([1.0, 2, 3])
+    gradient = gg.grad(lambda w: next(batches) * w[0] + np.allclose(w, CENTRE) * ZERO)
+    assert [gradient(CENTRE)[0] for _ in range(3)] == [1, 2, 3]

@@ -83,7 +83,42 @@ def finer_and_finer_grids(a):
     return best
 
 
+def by_a_pattern(a):
+    x, step = 2.0, 1.0
+    while step > 1e-6:
+        best = min([x, x - step, x + step], key=lambda t: abs(t**3 - a))  # here
+        x, step = best, step / 2 if best == x else step
+    return x
+
+
+def by_sorted_grids(a):
+    low, high = 0.0, 4.0
+    while high - low > 1e-9:
+        grid = np.linspace(low, high, 11)
+        at = np.searchsorted(grid**3 - a, 0)  # here
+        low, high = grid[at - 1 : at + 1]
+    return low
+
+
+def by_what_is_not_a_number(a):
+    with np.errstate(invalid="ignore"):
+        return bisect(lambda x: np.isnan(np.sqrt(x**3 - a)))  # here
+
+
+def in_an_object(a):
+    class Bracket:
+        def __init__(self):
+            self.low, self.high = 0.0, 4.0
+
+    ends = Bracket()
+    while ends.high - ends.low > 1e-2:
+        is_low = ((ends.low + ends.high) / 2) ** 3 < a  # here
+        setattr(ends, "low" if is_low else "high", (ends.low + ends.high) / 2)
+    return ends.low
+
+
 SEARCHES = [
+    by_a_pattern, by_sorted_grids, by_what_is_not_a_number, in_an_object,
     square_root, a_short_one, far_past_convergence, by_signs, by_copysign, with_a_moving_bracket,
     many_at_once, place_of_a_minimum, finer_and_finer_grids,
 ]  # fmt: skip
@@ -307,8 +342,35 @@ def long_line_search(a):
         adaptive_steps, thermostat, counter, friction, table_lookup,
     ],
 )  # fmt: skip
-def test_other_branches_cost_no_second_call(f):
+def test_other_branches_are_not_refused(f):
     calls = []
     slope = gg.grad(lambda a: calls.append(a) or f(a))(2.3)
     assert len(calls) == 1
     assert_allclose(slope, directional(f, 2.3, 1, 1e-6), rtol=1e-5)
+
+
+def test_thresholds_and_decays_are_no_searches():
+    def tiers(a):
+        return sum(a for limit in 0.5 ** np.arange(6) if limit > a)
+
+    def bounces(e):
+        height, time = 1.0, 0.0
+        while height > 0.01:
+            height, time = height * e, time + height**0.5
+        return time
+
+    assert [gg.grad(tiers)(a) for a in (0.17, 0.2, 0.23)] == [3, 3, 3]
+    for e in (0.77, 0.78, 0.79):
+        assert_allclose(gg.grad(bounces)(e), directional(bounces, e, 1, 1e-6), rtol=1e-5)
+
+
+def test_a_polished_search_may_draw_and_keep_a_log():
+    rng, same, log = np.random.default_rng(0), np.random.default_rng(0), []
+
+    def f(a):
+        log.append(1)
+        return polished(a, 2, 7) * rng.normal()
+
+    for _ in range(5):
+        assert_allclose(gg.grad(f)(2.3), same.normal() / 2 / 2.3**0.5, rtol=1e-4)
+    assert len(log) == 5

@@ -114,8 +114,8 @@ class Variants:
                 traced - start,
             )
             return self._eagerly(call)
-        # Only an eager call can judge a search, and it raises if it must.
-        result = eagerly(self._f, call) if recording.may_search else MISS
+        # Only an eager call can judge a search or a cache, and it raises if it must.
+        result = eagerly(self._f, call) if recording.may_search or recording.has_matches else MISS
         variant = Variant(call, recording, compiled(call, recording), self._journal.described(call))
         kept = self._worth_keeping()
         self._journal.dropped_calls += sum(x.hits for x in self.variants if x not in kept)

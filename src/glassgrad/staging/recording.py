@@ -59,6 +59,7 @@ class Recording(NamedTuple):
     is_guess: bool
     has_skipped: bool
     may_search: bool
+    has_matches: bool
     #: Why statements ran in Python that could not be regions, and where those statements are.
     refusals: list[tuple[Any, Any]]
     #: If the result has pandas objects, this builds them, given the rest and the call's tables.
@@ -145,7 +146,8 @@ def _record(
             graph, world.lifted, hidden, drawn_from if world.events.are_any else None,
             [errors, *world.reads.checks.values()], structure, list(map(value_of, leaves)),
             is_output, compiler, tape.has_long_loops, tape.has_guessed, tape.has_skipped,
-            tape.may_search, list(staging.refusals.values()),
+            tape.may_search, bool(tape.matches),
+            list(staging.refusals.values()),
             table_support().built if _has_tables(structure) else None,
         )  # fmt: skip
 

@@ -129,6 +129,7 @@ class Tables:
             if table.ndim == 1:
                 heading = [part(("name", self.same_names[at]), table.name, hidden.Name)]
             made = _made(columns, index, heading)
+            made.attrs = table.attrs
             self._given.append(
                 (made, _parts(made), [x.copy() for x in columns if type(x) is np.ndarray])
             )
@@ -180,6 +181,7 @@ class Tables:
             if not is_frame and is_used(("name", self.same_names[at]))
             else None,
             [x.dtype for x in columns],
+            value_key(table.attrs, containers=True) if table.attrs else None,
             numbers,
             [
                 (place, x.copy())
@@ -200,11 +202,12 @@ class _Form(NamedTuple):
     heading: Any
     name: Any
     dtypes: list[Any]
+    attrs: Any
     numbers: list[int]
     constants: list[tuple[int, Any]]
 
     def arrays(self, table: Any, tables: Sequence[Any]) -> list[Any]:
-        kind, kind_of_index, labels, heading, name, dtypes, numbers, constants = self
+        kind, kind_of_index, labels, heading, name, dtypes, attrs, numbers, constants = self
         if type(table) is not kind or _kind_of(index := table.index) != kind_of_index:
             raise ValueError
         columns = columns_of(table)
@@ -217,6 +220,7 @@ class _Form(NamedTuple):
             and (name is None or value_key(table.name) == name)
             and _is_same(index, tables[labels].index if type(labels) is int else labels)
             and [x.dtype for x in columns] == dtypes
+            and (value_key(table.attrs, containers=True) if table.attrs else None) == attrs
             and not (constants and any(not _is_equal(columns[at], x) for at, x in constants))
         )
         if not fits:
@@ -238,7 +242,8 @@ def _is_equal(now: Any, then: Any) -> bool:
     if _is_numbers(then):
         return now.dtype == then.dtype and now.tobytes() == then.tobytes()
     if type(then) is not np.ndarray:
-        return now.dtype == then.dtype and bool(now.equals(then))
+        is_equal = now.dtype == then.dtype and bool(now.equals(then))  # in any order of categories
+        return is_equal and (then.dtype != "category" or now.categories.equals(then.categories))
     return list(map(value_key, now)) == list(map(value_key, then))
 
 

@@ -9,11 +9,12 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from glassgrad.core.authors import is_users_class
 from glassgrad.core.node import Traced
 from glassgrad.core.source import frames_in_trace
 
@@ -21,6 +22,7 @@ Variables = dict[Hashable, float | int]
 
 #: The test may be in a helper of a helper of the function that has the bracket.
 _FRAMES = 4
+_MOST_PARTS = 4
 #: A ternary search keeps two thirds on each turn.
 _SLOWEST = 0.8
 
@@ -31,52 +33,75 @@ class Bracket(NamedTuple):
     moves: list[bool]
 
 
-def variables() -> Variables:
-    """The real numbers in local variables, and the first entry of each array."""
+def variables(with_slopes: bool = True) -> Variables:
+    """The real numbers in local variables, and in what they hold."""
     found: Variables = {}
     for frame in itertools.islice(frames_in_trace(), _FRAMES):
-        for name, x in frame.f_locals.items():
-            if (number := _number(x)) is not None:
-                found.setdefault((id(frame.f_code), name), number)
+        for name, held in frame.f_locals.items():
+            for key, x in _parts(held) if with_slopes or not _has_slope(held) else ():
+                if (with_slopes or not _has_slope(x)) and (number := _number(x)) is not None:
+                    found.setdefault((frame.f_code.co_name, name, key), number)
     return found
 
 
-def _number(x: Any) -> float | int | None:
+def _has_slope(x: Any) -> bool:
+    is_plain_tracer = issubclass(type(x), Traced) and not hasattr(type(x), "steps")
+    return is_plain_tracer and x.node is not None and bool(x.node.active)
+
+
+def _parts(x: Any) -> Iterable[tuple[Any, Any]]:
+    """A bracket may be kept in a short list or array, or in an object."""
     if issubclass(type(x), Traced):
         x = None if hasattr(type(x), "steps") else x.value  # To read a view would record it.
-    if type(x) is float or type(x) is int:
-        return x
-    is_real = (type(x) is np.ndarray or issubclass(type(x), np.number)) and x.dtype.kind in "fiu"
-    return x.item(0) if is_real and x.size else None
+    if type(x) is np.ndarray:
+        return [(at, x.flat[at]) for at in {0, x.size - 1} if x.size]
+    if type(x) in (list, tuple):
+        return enumerate(x[:_MOST_PARTS] if len(x) <= _MOST_PARTS else ())
+    if type(x) is not dict and type(x).__dictoffset__ and is_users_class(type(x)):
+        x = object.__getattribute__(x, "__dict__")
+    return itertools.islice(x.items(), 4 * _MOST_PARTS) if type(x) is dict else [(None, x)]
+
+
+def _number(x: Any) -> float | int | None:
+    if issubclass(type(x), Traced) and not hasattr(type(x), "steps"):
+        x = x.value
+    if issubclass(type(x), (np.floating, np.integer)):
+        return float(x) if x.dtype.kind == "f" else int(x)
+    return x if type(x) is float or type(x) is int else None
+
+
+def rows(history: Sequence[Variables], of_integers: bool) -> Iterator[tuple[Hashable, list[Any]]]:
+    """The values of each variable that changes."""
+    for name in history[0]:
+        row: list[Any] = [each.get(name) for each in history]
+        if None not in row and row.count(row[0]) < len(row) and max(map(abs, row)) < 1e300:
+            yield from [(name, row)] * (all(type(x) is int for x in row) == of_integers)
 
 
 def narrowing(history: Sequence[Variables]) -> list[Bracket]:
     """Those that narrow by one factor on every one of these turns."""
-    floats = []
-    for name in history[0]:
-        row: list[Any] = [each.get(name) for each in history]
-        if None in row or row.count(row[0]) == len(row):
-            continue
-        if not all(type(x) is int for x in row):
-            floats += [row] * all(abs(x) < 1e300 for x in row)
-        elif len(row) > 2 and _halves(*row[:3]):
-            return []
     found = []
-    for widths, middles in _candidates(floats):
+    for widths, middles in _candidates([row for _, row in rows(history, of_integers=False)]):
         if ratio := _ratio(widths):
             found.append(Bracket(ratio, [b > a for a, b in itertools.pairwise(middles)]))
     return found
 
 
-def _halves(a: int, b: int, c: int) -> bool:
-    return 0 < abs(c - b) < abs(b - a) and abs(abs(b - a) - 2 * abs(c - b)) <= 2
+def is_lookup(history: Sequence[Variables]) -> bool:
+    """Whether an index goes up and down by steps that halve."""
+    for _, row in rows(history, of_integers=True):
+        steps = [b - a for a, b in itertools.pairwise(row)]
+        halves = all(abs(abs(a) - 2 * abs(b)) <= 2 for a, b in itertools.pairwise(steps))
+        if halves and min(steps) < 0 < max(steps):
+            return True
+    return False
 
 
-def _candidates(rows: list[list[float]]) -> Iterator[tuple[list[float], list[float]]]:
+def _candidates(floats: list[list[float]]) -> Iterator[tuple[list[float], list[float]]]:
     """Widths and positions: of the gap between two variables, and of the steps of one."""
-    for low, high in itertools.combinations(rows, 2):
+    for low, high in itertools.combinations(floats, 2):
         yield list(map(abs, map(operator.sub, low, high))), list(map(operator.add, low, high))
-    for row in rows:
+    for row in floats:
         yield [abs(b - a) for a, b in itertools.pairwise(row)], row
 
 

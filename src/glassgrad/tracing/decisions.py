@@ -16,6 +16,7 @@ from glassgrad.core.node import Group, Node
 from glassgrad.core.source import caller
 from glassgrad.core.values import Array, is_complex, shape_of
 from glassgrad.tracing import brackets, matches
+from glassgrad.tracing.trails import Trail
 
 #: A search has long since converged by this turn.
 MOST_TURNS = 256
@@ -28,7 +29,9 @@ _COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal"})
 _SIGNS = {"sign": 0, "signbit": 0, "heaviside": 0, "copysign": 1}
 CHOICES = {"argmin": 1, "argmax": -1}
 TESTS = _COMPARISONS | _SIGNS.keys() | CHOICES.keys()
-_NOTED = TESTS | matches.EQUALITIES | {"any"}
+_MATCHES = _COMPARISONS | _SIGNS.keys() | matches.EQUALITIES | {"any"}
+#: Any of these may steer a search.
+STEERS = TESTS | _MATCHES | {"isnan", "isfinite", "searchsorted", "argsort"}
 
 
 class Turn(NamedTuple):
@@ -43,6 +46,8 @@ class Turn(NamedTuple):
     places: tuple[Array, Array] = (0, 0)
     #: Those of the running code, for as long as they may hold a bracket that narrows.
     variables: brackets.Variables | None = None
+    #: Whether a test has already met a tie, as a bisection does that has come upon its root.
+    follows_a_match: bool = False
 
 
 #: By the test's place in the code.
@@ -52,13 +57,18 @@ Decisions = dict[Hashable, list[Turn]]
 def note(tape: Any, node: Node, values: Sequence[Array]) -> None:
     """`node` has no derivative. If it is a test, tell each open differentiation."""
     name, site = node.op.name, node.origin
-    if name not in _NOTED or not (node.inputs[0].active or node.inputs[-1].active):
+    if name not in STEERS or not (node.inputs[0].active or node.inputs[-1].active):
         return
-    if name not in CHOICES:
+    if name in _MATCHES:
         matches.note(tape, node, values)
-    if type(site) is Group and name in CHOICES:
+    if type(site) is Group and (name in CHOICES or site.name.rpartition(".")[2] == name):
         site = site.site
-    if type(site) is not tuple or name not in TESTS:  # a rule or a composite made it
+    if type(site) is not tuple:  # a rule or a composite made it
+        return
+    if (trail := tape.trails.get(key := (id(site[0]), site[1]))) is None:
+        trail = tape.trails[key] = Trail(site)
+    trail.note_turn()
+    if name not in TESTS:
         return
     place = name, id(site[0]), site[1], caller()  # which may be in a library
     for record in tape.decisions:
@@ -66,15 +76,15 @@ def note(tape: Any, node: Node, values: Sequence[Array]) -> None:
         if turns is None:  # most tests run just once, and can be spared the cost
             record[place] = []
         elif len(turns) < MOST_TURNS and (turn := _turn(node, values)):
-            turns.append(_with_variables(turn, turns) if len(turns) < _TO_WATCH else turn)
+            turns.append(_with_variables(turn, turns, tape) if len(turns) < _TO_WATCH else turn)
 
 
-def _with_variables(turn: Turn, earlier: list[Turn]) -> Turn:
+def _with_variables(turn: Turn, earlier: list[Turn], tape: Any) -> Turn:
     if earlier and not earlier[-1].variables:
         return turn
     now = brackets.variables()
     if len(earlier) + 1 < _TO_SEE or brackets.narrowing([*watched(earlier), now]):
-        return turn._replace(variables=now)
+        return turn._replace(variables=now, follows_a_match=bool(tape.matches))
     return turn
 
 

@@ -1,6 +1,7 @@
-"""Tests that find a value being differentiated to be exactly a plain one, as a cache's do.
+"""Tests that hold at this very point and at none nearby, as a cache's do.
 
-`transforms/matches.py` finds out whether a derivative was lost there.
+`transforms/matches.py` finds out whether a derivative was lost there. A test against a number in
+the code, as in `if x == 0`, is left to the convention that the branch taken counts.
 """
 
 from __future__ import annotations
@@ -8,7 +9,6 @@ from __future__ import annotations
 import dis
 import functools
 import itertools
-import math
 from collections.abc import Hashable, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
@@ -16,86 +16,118 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glassgrad import ops
+from glassgrad.core.authors import LIBRARIES, installed_package
 from glassgrad.core.node import Group, Node
-from glassgrad.core.source import frames_in_trace
+from glassgrad.core.source import Site, frames_in_trace, user_site
 from glassgrad.core.values import Array
 
 EQUALITIES = frozenset({"equal", "not_equal"})
-_COMPOSITES = {"array_equal", "array_equiv", "allclose", "isclose", "any", "count_nonzero"}
+_COMPOSITES = {"array_equal", "array_equiv", "allclose", "isclose", "isin", "any", "count_nonzero"}
 #: Operations from a difference to a measure of it, as in `np.abs(x - last).max()`.
 _LONGEST_CHAIN = 12
+#: A larger bound is no tolerance.
+LOOSEST = 0.01
 
 
 class Match(NamedTuple):
-    test: Node
-    #: The value being differentiated.
-    node: Node
+    site: Site | None
     #: The same whenever this test runs for the same callers.
     place: Hashable
 
 
+def suspect(tape: Any) -> None:
+    """The running line may be making a match, unless its values are a block's samples."""
+    if tape.speculation:
+        return
+    place = tuple([(x.f_code.co_filename, x.f_lineno) for x in frames_in_trace()])
+    tape.matches.setdefault(place, Match(user_site(), place))
+
+
 def note(tape: Any, test: Node, values: Sequence[Array]) -> None:
     """`test` compares two values, or one with 0."""
-    origin, at = test.origin, 0 if test.inputs[0].active else 1
+    left, right = values[0], values[1] if len(values) > 1 and test.dtype == bool else 0
     is_equality = test.op.name in EQUALITIES
-    is_match = _are_equal(values[at], values[1 - at] if is_equality else 0)
-    if not (is_match or tape.kept) or sum(bool(x.active) for x in test.inputs) > 1:
+    is_scalar = type(left) is not np.ndarray and type(right) is not np.ndarray
+    if is_scalar and left != right and not tape.kept and abs(left) + abs(right) > 2 * LOOSEST:
         return
+    if type(tape.origin) is tuple:  # a replay
+        return
+    origin = test.origin
     if type(origin) is not tuple and not (type(origin) is Group and _may_compare(origin.name)):
         return
-    if is_equality and not _is_literal(test.inputs[1 - at], test):
-        meeting: Node | None = test
-        node, other, sides = test.inputs[at], test.inputs[1 - at], slice(None)
-    elif meeting := _difference_behind(test.inputs[at]):
-        node, other = meeting.inputs[:: 1 if meeting.inputs[0].active else -1]
-        sides = slice(at, at + 1)
-    else:
+    sides = (left, right) if is_equality or is_scalar else (_first(left), _first(right))
+    is_tie = bool(np.any(sides[0] == sides[1]))
+    if is_tie or tape.kept:
+        _note_source(tape, test, test, is_tie, values)
+    for at, (small, bound) in enumerate([(left, right), (right, left)][: len(test.inputs)]):
+        is_within = is_tie if is_equality else _is_within(small, bound)
+        if (is_within or tape.kept) and (difference := _difference_behind(test.inputs[at])):
+            _note_source(tape, test, difference, is_within, values, at)
+
+
+def _note_source(
+    tape: Any,
+    test: Node,
+    meeting: Node,
+    holds: bool,
+    values: Sequence[Array],
+    at: int | None = None,
+) -> None:
+    """`meeting` compares or subtracts the two that may be the same, on the side `at` if any."""
+    if len(meeting.inputs) != 2:
         return
-    source = other
-    while source.inputs:
-        source = source.inputs[0]
-    if math.prod(other.shape) < math.prod(node.shape):
+    node, other = meeting.inputs[:: 1 if meeting.inputs[0].active else -1]
+    code = getattr(next(frames_in_trace(), None), "f_code", None)
+    if other.active:  # A library may take a short cut for a matrix that is its own triangle.
+        if holds and code and installed_package(code.co_filename) in LIBRARIES - {"numpy"}:
+            suspect(tape)
         return
-    codes = [frame.f_code for frame in itertools.islice(frames_in_trace(), 1)]
-    if _is_literal(source, meeting) and not (node.inputs[1:] and any(map(_has_loop, codes))):
-        return  # It is no residual of a search either.
-    if guard := tape.kept.get(source):
-        guard(test.inputs[sides], values[sides])
-    if is_match and (guard or source.op is ops.constant):
-        place = [(x.f_code.co_filename, x.f_lineno, x.f_lasti) for x in frames_in_trace()]
-        tape.matches.append(Match(test, node, tuple(place)))
+    while other.inputs:
+        other = other.inputs[0]
+    if code and _is_literal(other, meeting, code):
+        is_ratio = node.op.name == "divide" and not node.inputs[1].active
+        if is_ratio and at is not None:  # as in `abs(x / last - 1)`
+            _note_source(tape, test, node, holds, values, at)
+        elif holds and at is not None and node.inputs[1:] and _has_loop(code):  # a residual
+            suspect(tape)
+        return
+    guard = tape.kept.get(other)
+    if guard and (at is not None or test.op.name in EQUALITIES):
+        guard(test, values, at)
+    if holds and (guard or other.op is ops.constant):
+        suspect(tape)
 
 
 def _may_compare(name: str) -> bool:
     return name.rpartition(".")[2] in _COMPOSITES
 
 
-def _are_equal(x: Array, y: Array) -> bool:
-    if type(x) is not np.ndarray and type(y) is not np.ndarray:
-        return bool(x == y)
-    first = [each.item(0) if type(each) is np.ndarray and each.size else each for each in (x, y)]
-    return bool(np.size(x) and np.size(y) and first[0] == first[1] and np.all(x == y))
+def _first(x: Array) -> Array:
+    return x.item(0) if type(x) is np.ndarray and x.size else x
+
+
+def _is_within(small: Array, bound: Array) -> bool:
+    if not (
+        np.size(small) and np.size(bound) and abs(_first(small)) <= abs(_first(bound)) <= LOOSEST
+    ):
+        return False
+    return bool(np.all(np.abs(small) <= np.abs(bound)))
 
 
 def _difference_behind(node: Node) -> Node | None:
-    """The difference from a plain value that it is a measure of."""
+    """The difference that it is a measure of."""
     for _ in range(_LONGEST_CHAIN):
-        active = [x for x in node.inputs if x.active]
-        if node.op.name == "subtract" and len(active) == 1:
-            return node
-        if not active or node.op.name == "subtract":
-            break
-        node = active[0]
+        if not node.active or node.op.name == "subtract":
+            return node if node.active else None
+        node = next((x for x in node.inputs if x.active), node)
     return None
 
 
-def _is_literal(node: Node, user: Node | None) -> bool:
-    """A number that stands in the code that uses it, as in `if x == 0`."""
-    if node.op is not ops.constant or node.shape:
-        return False
-    codes = [frame.f_code for frame in itertools.islice(frames_in_trace(), 1)]  # a library's too
-    codes += [user.site[0]] if user and user.site else []
-    return any(node.value is x for code in codes for x in code.co_consts)
+def _is_literal(node: Node, user: Node, code: CodeType) -> bool:
+    """A number that stands in the running code, or in the code that uses it."""
+    codes = [code, user.site[0]] if user.site else [code]
+    constants = itertools.chain(*[each.co_consts for each in codes])
+    return node.op is ops.constant and not node.shape and any(node.value is x for x in constants)
 
 
 @functools.lru_cache(maxsize=256)

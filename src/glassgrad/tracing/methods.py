@@ -11,8 +11,8 @@ import numpy as np
 from glassgrad import ops
 from glassgrad.core.node import Params, Primitive
 from glassgrad.core.values import Array
-from glassgrad.tracing import conversions, operands, protocols, shortcuts
-from glassgrad.tracing.tracer import Tracer, apply
+from glassgrad.tracing import conversions, matches, operands, protocols, shortcuts
+from glassgrad.tracing.tracer import Tracer, apply, is_traced
 
 
 class _Methods(Tracer):
@@ -81,6 +81,9 @@ class _Methods(Tracer):
 
     def __hash__(self) -> int:
         hash(self.value)
+        is_fine = self.dtype.kind == "f" or (self.dtype.kind == "i" and abs(self.value) > 1000)
+        if is_fine and is_traced(self) and self.tape.differentiations:  # rounded, for a cache's key
+            matches.suspect(self.tape)
         return hash(conversions.concrete(self, "a dictionary or cache key"))
 
     def __reduce__(self) -> Any:

@@ -11,7 +11,7 @@ import contextlib
 import gc
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
@@ -27,6 +27,7 @@ from glassgrad.ops.regions import result
 from glassgrad.tracing import decisions, matches
 from glassgrad.tracing.snapshots import snapshot
 from glassgrad.tracing.successors import Successors, with_successors
+from glassgrad.tracing.trails import Trail
 
 #: About 4 GB of tape. A loop that never ends is refused here, before memory runs out.
 MAX_OPERATIONS = 10_000_000
@@ -103,7 +104,8 @@ class Tape:
         self.differentiations = 0
         #: For each of those, the tests that were made on its values.
         self.decisions: list[decisions.Decisions] = []
-        self.matches: list[matches.Match] = []
+        self.trails: dict[Hashable, Trail] = {}
+        self.matches: dict[Hashable, matches.Match] = {}
         #: Set by `jit`: for each input that is read from outside, what guards against a match.
         self.kept: dict[Node, Callable[..., None]] = {}
         self.segments: list[Segment] = []
@@ -126,7 +128,7 @@ class Tape:
         self.has_long_loops = False
         #: Among its inputs, or the results of its operations.
         self.has_complex_values = False
-        #: Whether only an eager call can tell that no derivative misses a search or a cached value.
+        #: Whether only an eager call can tell that no derivative misses a search. See `searches`.
         self.may_search = False
         #: Whether a loop's results may be samples, and whether some are. See `regions`.
         self.may_guess = self.has_guessed = False

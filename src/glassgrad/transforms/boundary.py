@@ -17,6 +17,7 @@ from glassgrad.core.errors import trace_error
 from glassgrad.core.heap import keep_freed_memory
 from glassgrad.core.node import Node
 from glassgrad.core.ownership import read_only
+from glassgrad.core.source import locate
 from glassgrad.core.values import (
     INEXACT,
     NUMERIC,
@@ -30,6 +31,7 @@ from glassgrad.core.values import (
 )
 from glassgrad.ops import masks
 from glassgrad.tracing import Tracer, concrete, detached, is_traced, node_of, operand, value_of
+from glassgrad.tracing.matches import Match
 from glassgrad.transforms import matches, searches
 from glassgrad.transforms.repeats import Loss, Repeats
 from glassgrad.twins.calling import call_traced
@@ -159,7 +161,8 @@ def trace(
     if has_aux:
         aux = tree.map_leaves(lambda x: exported(x) if isinstance(x, Tracer) else x, aux)
     call = Trace(recording, arguments, output_structure, outputs, output_nodes, aux)
-    if (recording.decisions or recording.regions or recording.tape.matches) and refuses_losses:
+    tape = recording.tape
+    if (tape.trails or recording.regions or tape.matches or tape.texts) and refuses_losses:
         _refuse_losses(Repeats(call, trace, f, args, kwargs, positions, has_aux))
     return call
 
@@ -167,10 +170,13 @@ def trace(
 def _refuse_losses(again: Repeats) -> None:
     """A test passes no derivative on, yet may be all that ties the result to the arguments."""
     recording, tape = again.recording, again.recording.tape
+    for text in tape.texts:  # which may be a cache's key
+        if not text.is_rounded and (place := locate(text.site)):
+            tape.matches.setdefault(place, Match(text.site, place))
     if tape.compiling or tape.speculation:  # The eager call will judge.
-        tape.may_search |= bool(tape.matches) or searches.has_signs(recording)
+        tape.may_search |= searches.has_signs(recording)
     elif loss := lost(again):
-        raise trace_error(loss.problem, loss.fix, loss.test.site)
+        raise trace_error(loss.problem, loss.fix, loss.site)
 
 
 def lost(again: Repeats) -> Loss | None:

@@ -1,54 +1,67 @@
-"""Refuses a derivative that was lost where a value is exactly a plain one.
+"""Refuses a derivative that was lost at a point where a test holds, though at none nearby.
 
 Code that skips its work when `x` is the same as last time gives a plain result, with no derivative.
-So does a search that stops at once because its first guess is the root. A trace at a point nearby,
-after a plain call there, tells these from a test against a fixed value: a cache matches again, and
-a search goes on. Either is refused only if the derivative differs from the slope that is measured.
+So does a solver that stops at once because its first guess is the root. On both sides of such a
+point the derivatives agree with each other and not with this one, and the value has no jump.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable
 
 import numpy as np
 
-from glassgrad.ops.singular import scattered
 from glassgrad.transforms import searches
-from glassgrad.transforms.repeats import Loss, Repeats
+from glassgrad.transforms.repeats import Loss, Point, Repeats
 
 PROBLEM = (
-    "This test finds a value being differentiated to be the same as in an earlier call, and a "
-    "result that was kept from that call is used. It has no derivative, so this one would be wrong."
+    "This line finds a value being differentiated to be the same as another, and work is skipped: "
+    "a result is kept from an earlier call, or a solver starts at its answer. The derivative here "
+    "would be wrong, and differs from those on both sides."
 )
-FIX = "Clear the cache or turn it off, or make the object that holds it inside the function."
+FIX = (
+    "Clear the cache or turn it off, let the solver take at least one step, or use a formula that "
+    "holds on both sides."
+)
 #: Well past the tolerance of `np.allclose`, which a cache may have.
 _STEP = 1.3e-3
+#: After it has proved harmless so often, a place is looked into each time that its count doubles.
+_TO_TRUST = 8
 
-#: The places of tests that have proved to be against fixed values, and that cost no more calls.
-_cleared: set[Hashable] = set()
+_times_met: Counter[Hashable] = Counter()
 
 
 def lost(again: Repeats) -> Loss | None:
-    matches = {x.place: x for x in reversed(again.recording.tape.matches)}
-    for test, node, place in matches.values():
-        if place in _cleared or node not in again.recording.wanted:
-            continue
-        with again.aside():
-            slope, steepest = again.slope([(node, (scattered(node.shape, node.dtype, 0), None))])
-            if not slope > 1e-9:  # an identity, which holds wherever the arguments are
-                continue
-            # With steps of one size, the changes in a sum could cancel.
-            direction = [x * np.abs(scattered(x.shape, np.dtype(float), 1)) for x in steepest]
-            try:
-                beside = again.beside(direction, _STEP, visits_first=True)
-            except Exception:  # f checks its arguments, and these are not what it takes
-                _cleared.add(place)
-                continue
-            if any(x.place == place for x in beside.recording.tape.matches):
-                if again.differs(direction, _STEP, visits_first=True):
-                    return Loss(PROBLEM, FIX, test)
-            elif not searches.has_signs(beside.recording):
-                _cleared.add(place)
-            elif found := searches.lost(beside):
-                return found
-    return None
+    matches = list(again.recording.tape.matches.values())
+    _times_met.update(match.place for match in matches)
+    counts = [_times_met[match.place] for match in matches]
+    if not any(count <= _TO_TRUST or count.bit_count() == 1 for count in counts):
+        return None
+    direction = again.any_direction()
+    with again.aside():
+        try:
+            beside = again.beside(direction, _STEP)
+            loss = searches.lost(beside)  # which has stopped early, on landing at the root
+            if not loss and _is_exception(again, direction):
+                unmet = [x for x in matches if x.place not in beside.recording.tape.matches]
+                loss = Loss(PROBLEM, FIX, (unmet or matches)[0].site)
+        except Exception:  # f cannot be rehearsed, or these are not arguments that it takes
+            return None
+    for match in matches if loss else ():
+        del _times_met[match.place]
+    return loss
+
+
+def _is_exception(again: Repeats, direction: Point) -> bool:
+    value, claim, noise = again.beside(direction, 0).along(direction)
+    gaps = []
+    for step in (_STEP, _STEP / 3):  # The gap in a smooth function would shrink with the step.
+        (up, above, _), (down, below, _) = [
+            again.beside(direction, each).along(direction) for each in (step, -step)
+        ]
+        gaps.append(gap := (above + below) / 2 - claim)
+        jump = abs(up + down - 2 * value) / step
+        if not abs(gap) > 4 * max(abs(above - below), jump) + noise(step):
+            return False
+    return bool(np.isclose(gaps[0], gaps[1], rtol=0.25, atol=0))

@@ -1,4 +1,4 @@
-"""Finds out whether some code of the user's compiles whole, and leaves no sign of having tried."""
+"""Runs some code of the user's, or finds out whether it compiles, and leaves no sign of that."""
 
 from __future__ import annotations
 
@@ -10,9 +10,20 @@ from glassgrad.core.values import Array
 from glassgrad.ops.regions import every_node
 from glassgrad.tracing import regions, stores, traced, untraced
 from glassgrad.tracing.speculation import NotARegion, Speculation, new_era
-from glassgrad.twins.blocks.state import HasEffects, Staging, Uncompilable
+from glassgrad.twins.blocks.state import HasEffects, Retrace, Staging, Uncompilable
 from glassgrad.twins.control import tracing as control
 from glassgrad.twins.outside.world import Lessons
+
+
+def rehearsed(run: Callable[[], Any], f: Any, arguments: Any) -> Any:
+    """`run()`, which calls f. It raises ValueError before anything that could not be undone."""
+    places, stores.thread.places = stores.thread.places, None
+    try:
+        return control.undone(run, f, arguments)
+    except (Uncompilable, NotARegion, Retrace, SystemExit) as error:
+        raise ValueError("the function cannot be rehearsed") from error
+    finally:
+        stores.thread.places = places
 
 
 def compiles_whole(run: Callable[..., Any], outside: Any, values: Sequence[Array]) -> bool:

@@ -1,9 +1,14 @@
-"""Calls a function again near the point where it was traced, to put its derivative to the test."""
+"""Calls a function again near the point where it was traced, to put its derivative to the test.
+
+Each such call is a rehearsal, which leaves no sign. So all start from the same state, and draw the
+same random numbers.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -13,9 +18,11 @@ from glassgrad.autodiff.derivatives import backward
 from glassgrad.autodiff.recording import Recording
 from glassgrad.core import tree
 from glassgrad.core.node import Node
+from glassgrad.core.source import Site
 from glassgrad.ops import masks
 from glassgrad.ops.singular import scattered
 from glassgrad.tracing import untraced, value_of
+from glassgrad.twins.calling import call_any
 
 #: An array for each input.
 Point = Sequence[np.ndarray]
@@ -40,7 +47,7 @@ class Loss(NamedTuple):
 
     problem: str
     fix: str
-    test: Node
+    site: Site | None
 
 
 class Repeats(NamedTuple):
@@ -53,6 +60,8 @@ class Repeats(NamedTuple):
     kwargs: dict[str, Any]
     positions: Sequence[int]
     has_aux: bool = False
+    #: For a function that cannot be rehearsed.
+    calls_really: bool = False
 
     @property
     def recording(self) -> Recording:
@@ -72,65 +81,105 @@ class Repeats(NamedTuple):
     def slope(self, seeds: Any, direction: Point | None = None) -> tuple[np.float64, Point]:
         """Of the seeded nodes in a direction; by default, the steepest."""
         slopes = [np.nan_to_num(g) for g in _gradient(self.recording, seeds)]
-        if direction is None:
-            pairs = zip(slopes, _arrays(self.call.inputs), strict=True)
-            direction = [np.sign(g) * np.where(x == 0, 1, np.abs(x * 1.0)) for g, x in pairs]
+        direction = direction or self._scaled(map(np.sign, slopes))
         return _dot(slopes, direction), direction
 
-    def differs(self, direction: Point, step: float, visits_first: bool = False) -> bool:
-        """Whether a mix of the results changes otherwise than its derivatives say, both ways."""
-        results = [y * 1.0 for y in _arrays(self.call.outputs)]
-        weights = [scattered(y.shape, y.dtype, at) * np.isfinite(y) for at, y in enumerate(results)]
-        eps = max(np.finfo(x.dtype).eps for x in self.recording.inputs)
-        size = _dot(map(np.abs, weights), map(np.abs, map(np.nan_to_num, results)))
+    def any_direction(self) -> Point:
+        inputs = enumerate(self.recording.inputs, 1)
+        return self._scaled(scattered(x.shape, x.dtype, seed) for seed, x in inputs)
 
-        def claimed(call: Recorded) -> float:
-            pairs = zip(call.output_nodes, weights, strict=True)
-            seeds = [(x, (w, w != 0)) for x, w in pairs if x]
-            return _dot(_gradient(call.recording, seeds), direction)
+    def _scaled(self, signs: Iterable[Any]) -> Point:
+        pairs = zip(signs, _arrays(self.call.inputs), strict=True)
+        return [sign * np.where(x == 0, 1, np.abs(x * 1.0)) for sign, x in pairs]
 
-        def measured(step: float) -> float:
-            pairs = zip(self._results(direction, step), results, strict=True)
-            return _dot(weights, [np.where(np.isfinite(y), new - y, 0) for new, y in pairs]) / step
-
-        if not np.isfinite(claim := claimed(self.call)):
-            return False
-        step = max(step, float(eps ** (1 / 3)))
-        noise = eps**0.4 * abs(claim) + 100 * eps * size / step
-        if abs((slopes := _both_ways(measured, step)).mean() - claim) <= noise:
-            return False
-        ends = (
-            _both_ways(lambda x: claimed(self.beside(direction, x, visits_first).call), step)
-            - claim
+    def along(self, direction: Point) -> tuple[float, float, Callable[[float], float]]:
+        """A mix of the results, its derivative, and the rounding in its slope over a step."""
+        results = _arrays(self.call.outputs)
+        pairs = zip(self.call.output_nodes, _weights(results), strict=True)
+        seeds = [(x, (w, w != 0)) for x, w in pairs if x]
+        claim = _dot(_gradient(self.recording, seeds), direction)
+        size = _dot(
+            map(np.abs, _weights(results)), [np.abs(np.nan_to_num(y * 1.0)) for y in results]
         )
-        misses = slopes - claim - ends / 2
-        if not (sides := np.isfinite(misses)).any():
-            return True
-        # The trapezoid rule is off by this much for curvature, a corner or a Newton step's error.
-        bend = abs(ends[sides].sum()) / 2 + np.abs(ends[sides]).sum() / 8
-        return bool(np.all(misses[sides] * np.sign(misses[sides].sum()) > noise + bend))
+        eps = self._eps
+        return _mix(results), claim, lambda step: eps**0.4 * abs(claim) + 100 * eps * size / step
 
-    def beside(self, direction: Point, step: float, visits_first: bool) -> Repeats:
-        """The same for a new trace, which may follow a plain call at its point."""
-        if visits_first:
-            self._results(direction, step)
-        args, kwargs = self._arguments(direction, step)
-        call = self.trace(self.f, args, kwargs, self.positions, self.has_aux, False)
-        return self._replace(call=call)
+    @property
+    def _eps(self) -> float:
+        return float(max(np.finfo(x.dtype).eps for x in self.recording.inputs))
 
-    def _arguments(self, direction: Point, step: float) -> tuple[list[Any], dict[str, Any]]:
-        steps = zip(_arrays(self.call.inputs), direction, self.recording.inputs, strict=True)
-        moved = [x if x.dtype == bool else (x + step * d).astype(n.dtype)[()] for x, d, n in steps]
+    def differs(self, direction: Point, step: float) -> bool:
+        """Whether the results change otherwise than their derivatives say, over two step sizes."""
+        value, claim, noise = (self if self.calls_really else self.beside(direction, 0)).along(
+            direction
+        )
+
+        if not np.isfinite(claim):
+            return False
+
+        def miss(step: float, is_wary: bool) -> float:
+            slopes = _both_ways(lambda x: (self._mix_at(direction, x) - value) / x, step)
+            if abs(slopes.mean() - claim) <= noise(step):
+                return 0
+            ends = _both_ways(lambda x: self.beside(direction, x).along(direction)[1] - claim, step)
+            ends = np.nan_to_num(ends) if np.isnan(ends).all() else ends
+            misses = (slopes - claim - ends / 2)[sides := np.isfinite(slopes + ends)]
+            if not sides.any():
+                return np.inf
+            # Curvature, a corner or a Newton step's error puts the trapezoid rule this far off.
+            bend = abs(ends[sides].sum()) / 2 + np.abs(ends[sides]).sum() / 8
+            return misses.mean() * np.all(
+                misses * np.sign(misses.sum()) > noise(step) + bend * is_wary
+            )
+
+        step = max(step, self._eps ** (1 / 3))
+        # A few jumps, or a swing, would not miss by as much over another step.
+        first = miss(step, True)
+        return bool(first) and (np.isinf(first) or 0.6 < miss(1.6 * step, False) / first < 1.6)
+
+    def beside(self, direction: Point, step: float) -> Repeats:
+        """The same for a new trace."""
+
+        def run(args: Any, kwargs: Any) -> Recorded:
+            return self.trace(self.f, args, kwargs, self.positions, self.has_aux, False)
+
+        return self._replace(call=self._run(run, direction, step))
+
+    def _mix_at(self, direction: Point, step: float) -> float:
+        result = self._run(functools.partial(call_any, self.f), direction, step)
+        return _mix(_arrays(tree.flatten(result[0] if self.has_aux else result)[0]))
+
+    def _run(self, run: Callable[[Any, Any], Any], direction: Point, step: float) -> Any:
+        from glassgrad.transforms.rehearsing import rehearsed  # which few gradients need
+
+        def attempt() -> Any:
+            steps = zip(_arrays(self.call.inputs), direction, self.recording.inputs, strict=True)
+            moved = [
+                x if x.dtype == bool else (x + step * d).astype(n.dtype)[()] for x, d, n in steps
+            ]
+            kinds = [type(value_of(x)) for x in self.call.inputs]
+            moved = [
+                x.item() if k in (float, int) else x for x, k in zip(moved, kinds, strict=True)
+            ]
+            args, kwargs = tree.map_leaves(lambda x: copy.copy(value_of(x)), given)
+            for position, argument in zip(
+                self.positions, self.call.per_argument(moved), strict=True
+            ):
+                args[position] = argument
+            return run(args, kwargs)
+
         given = list(self.args), self.kwargs
-        args, kwargs = tree.map_leaves(lambda x: copy.copy(value_of(x)), given)
-        for position, argument in zip(self.positions, self.call.per_argument(moved), strict=True):
-            args[position] = argument
-        return args, kwargs
+        return attempt() if self.calls_really else rehearsed(attempt, self.f, given)
 
-    def _results(self, direction: Point, step: float) -> Point:
-        args, kwargs = self._arguments(direction, step)
-        result = self.f(*args, **kwargs)
-        return _arrays(tree.flatten(result[0] if self.has_aux else result)[0])
+
+def _weights(results: Point) -> Point:
+    return [
+        scattered(y.shape, (y * 1.0).dtype, at) * np.isfinite(y) for at, y in enumerate(results)
+    ]
+
+
+def _mix(results: Point) -> float:
+    return _dot(_weights(results), [np.where(np.isfinite(y), y, 0) for y in results])
 
 
 def _both_ways(measure: Callable[[float], float], step: float) -> np.ndarray:

@@ -5,9 +5,9 @@ steps too fine to see, and the derivative along the branch taken leaves it out. 
 dearer and rarer than the last, tell that from a program that merely has branches:
 
 1. The two sides of one test draw together geometrically, turn by turn. In a search too short to
-   show that, a bracket in the variables around the test narrows by the same factor on each turn.
-2. They still move apart as fast when the arguments change, so that the smallest change would flip
-   the test. A convergence test or a line search fails this: its sides settle along with its value.
+   show that, the variables around the test do: a bracket narrows, or a plain number homes in.
+2. A small change in the arguments would flip the late turns, or move that number. A convergence
+   test or a line search fails this: its sides settle along with its value.
 3. The derivative differs from the slope that is measured by calling the function again. A search
    that ends with a Newton step fails this, and so does one whose answer does not matter.
 
@@ -16,6 +16,8 @@ A compiled loop shows no turns. If one has the form of a search, `jit` makes its
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import operator
 from collections.abc import Iterable
 from typing import Any
@@ -27,8 +29,9 @@ from glassgrad.core.node import Node
 from glassgrad.core.values import Masked
 from glassgrad.ops.elementwise import Elementwise
 from glassgrad.ops.regions import Loop, every_node, needed, spread, with_slope
-from glassgrad.tracing.brackets import narrowing
-from glassgrad.tracing.decisions import CHOICES, MOST_TURNS, TESTS, Turn, watched
+from glassgrad.tracing.brackets import is_lookup, narrowing
+from glassgrad.tracing.decisions import CHOICES, MOST_TURNS, STEERS, Turn, watched
+from glassgrad.tracing.trails import Limit, limits
 from glassgrad.transforms.repeats import Loss, Point, Repeats
 
 Step = tuple[Point, float]
@@ -53,7 +56,8 @@ _SCALINGS, _ROOTS = {"multiply", "divide", "matmul"}, {"sqrt", "power"}
 
 def has_signs(recording: Recording) -> bool:
     has_turns = any(_closing_in(x) or _bracketed(x) for x in recording.decisions.values())
-    return has_turns or _has_likely_loop(recording)
+    has_limits = any(any(limits(x)) for x in recording.tape.trails.values())
+    return has_turns or has_limits or _has_likely_loop(recording)
 
 
 def _has_likely_loop(recording: Recording) -> bool:
@@ -94,7 +98,7 @@ def _is_likely(node: Node, varied: set[Node]) -> bool:
     for x, own in numbers.items():
         drives = any(not own.isdisjoint(numbers.keys() & numbers[y]) for y in states)
         if x not in reached and may_halve(x, own) and not drives:
-            sides = [behind(y.inputs, _summands) for y in behind([x]) if y.op.name in TESTS]
+            sides = [behind(y.inputs, _summands) for y in behind([x]) if y.op.name in STEERS]
             if any(x in side and not varied.isdisjoint(side) for side in sides):
                 return True
     return False
@@ -113,27 +117,60 @@ def lost(again: Repeats) -> Loss | None:
             with again.aside():
                 step = _step_past_bracket(again, *bracketed) if bracketed else None
                 step = step or (_step_past_margin(again, *found) if found else None)
-                if step and again.differs(*step):
-                    return Loss(PROBLEM, FIX, turns[-1].test)
+                if step and _differs(again, step, is_likely=bool(found)):
+                    return Loss(PROBLEM, FIX, turns[-1].test.site)
+    return _lost_by_a_trail(again)
+
+
+def _lost_by_a_trail(again: Repeats) -> Loss | None:
+    for trail in list(again.recording.tape.trails.values()):
+        for limit in itertools.islice(limits(trail), 2):
+            direction = again.any_direction()
+            step = float(np.clip(8 * limit.resolution / abs(limit.value), 1e-3, 0.15))
+            with again.aside(), contextlib.suppress(Exception):  # if it cannot be rehearsed
+                up, down = [_limit_at(again.beside(direction, x), limit) for x in (step, -step)]
+                if (up - limit.value) * (down - limit.value) < 0:
+                    if again.differs(direction, step):
+                        return Loss(PROBLEM, FIX, trail.site)
+                    break
+        else:
+            trail.note_quiet()
     return None
+
+
+def _limit_at(again: Repeats, limit: Limit) -> float:
+    trails = [x for x in again.recording.tape.trails.values() if x.history]
+    return max(trails, key=lambda x: (limit.name in x.history[-1], x.turns)).history[-1][limit.name]
+
+
+def _differs(again: Repeats, step: Step, is_likely: bool) -> bool:
+    """Only a long search is worth the side effects of a function that cannot be rehearsed."""
+    try:
+        return again.differs(*step)
+    except Exception:
+        return is_likely and again._replace(calls_really=True).differs(*step)
 
 
 # The first sign
 
 
 def _bracketed(turns: list[Turn]) -> tuple[list[Turn], float, bool] | None:
-    """The first turns, the factor of a bracket that narrows, and whether the test steers that."""
-    history = watched(turns) if len(turns) > 2 else ()
+    """The first turns, the factor of a bracket that narrows, and whether it moves both ways.
+
+    One that the test only ever moves one way may be any decay, unless the test has met a tie.
+    """
+    history = watched(turns) if len(turns) > 2 else []
     found = narrowing(history) if len(history) > 2 else []
-    if not (found := [x for x in found if x.ratio ** (len(history) - 1) < _LEAST_NARROWING]):
+    found = [x for x in found if x.ratio ** (len(history) - 1) < _LEAST_NARROWING]
+    if not found or is_lookup(history):
         return None
     turns = turns[: len(history)]
-    outcomes = [np.ravel(turn.left > turn.right)[0] for turn in turns[:-1]]
+    outcomes = list(zip(*[np.ravel(turn.left > turn.right) for turn in turns[:-1]], strict=False))
     for ratio, moves in found:
-        is_tied = len({*map(operator.eq, moves, outcomes)}) == 1 and len(set(moves)) == 2
-        if is_tied or turns[0].test.op.name in CHOICES:
+        is_tied = any(len({*map(operator.eq, moves, each)}) == 1 for each in outcomes)
+        if (is_tied and len(set(moves)) == 2) or turns[0].test.op.name in CHOICES:
             return turns, ratio, True
-    return turns, found[0].ratio, False
+    return (turns, found[0].ratio, False) if turns[-1].follows_a_match else None
 
 
 def _closing_in(turns: list[Turn]) -> tuple[Turn, Turn, int] | None:

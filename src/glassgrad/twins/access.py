@@ -50,7 +50,6 @@ from glassgrad.tracing.views import View, rebind
 from glassgrad.tracing.writes import must_record_writes
 from glassgrad.twins import protocols
 from glassgrad.twins.following import method_for, reaches, users_method, version
-from glassgrad.twins.parsing import found_under
 
 _BUILT_IN = frozenset({list, tuple, dict, str, range, deque, zip, enumerate})
 _PLAIN_MEMBERS = {FunctionType, MemberDescriptorType, MethodDescriptorType, float, int}
@@ -207,7 +206,7 @@ def item(owner: Any, index: Any) -> Any:
     if kind in TRACERS:
         return owner.value[index] if _is_plain_entry(owner, index) else indexing.read(owner, index)
     if kind in _BUILT_IN:
-        return found_under(index, owner[index]) if kind is dict else owner[index]
+        return owner[index]
     if kind is np.ndarray:
         if type(index) is int or not any_tracer(_parts(index)):
             return owner[index]
@@ -218,8 +217,7 @@ def item(owner: Any, index: Any) -> Any:
         return protocols.base_method("__getitem__", lambda g: g, owner, index)
     if (owner is np.r_ or owner is np.c_) and any_tracer(_parts(index), is_traced):
         return constructors.joined(owner, index)
-    found = owner[_index_for(owner, index)]
-    return found_under(index, found) if isinstance(owner, dict) else found
+    return owner[_index_for(owner, index)]
 
 
 def _index_for(owner: Any, index: Any) -> Any:

@@ -19,8 +19,7 @@ from glassgrad.core.errors import trace_error
 from glassgrad.core.source import locate
 from glassgrad.surface.optional import is_table
 from glassgrad.surface.python.callables import Call
-from glassgrad.tracing import current_tape, is_active, value_of
-from glassgrad.tracing.handles import any_tracer
+from glassgrad.tracing import current_tape, value_of
 
 _PARSERS = frozenset(
     "float float64 float32 double array asarray astype fromstring fromiter fromfile loadtxt load "  # noqa: SIM905
@@ -49,21 +48,8 @@ def watched(g: Any, call: Call) -> Call:
 def evaluated(source: Any) -> Any:
     """The first argument of `eval` or `exec`."""
     if type(source) is str and (tape := current_tape()) and tape.texts:
-        _refuse_any(_decimals(source))
+        _refuse_any([float(x) for x in _NUMBER.findall(source) if "." in x or "e" in x])
     return source
-
-
-def found_under(key: Any, value: Any) -> Any:
-    """What a dict holds under a key, which may be the text of a value, as in a cache."""
-    if (tape := current_tape()) and tape.texts and not any_tracer(value, is_active):
-        texts = [x for x in (key if type(key) is tuple else (key,)) if type(x) is str]
-        if value is not None and not isinstance(value, (str, int)):
-            _refuse_any(_decimals(" ".join(texts)), "looked up by")
-    return value
-
-
-def _decimals(text: str) -> list[float]:
-    return [float(x) for x in _NUMBER.findall(text) if "." in x or "e" in x]
 
 
 def only_shown(call: Call) -> Call:
@@ -91,7 +77,7 @@ def _is_text(x: Any) -> bool:
     )
 
 
-def _refuse_any(result: Any, how: str = "read from") -> None:
+def _refuse_any(result: Any) -> None:
     tape = current_tape()
     assert tape is not None
     result = float(result) if isinstance(result, (Decimal, Fraction)) else result
@@ -113,7 +99,7 @@ def _refuse_any(result: Any, how: str = "read from") -> None:
                 place = locate(site)
                 tape.refuse(
                     trace_error(
-                        f"This number was {how} text that was made of a value being "
+                        f"This number was read from text that was made of a value being "
                         f"differentiated{f' at {place}' if place else ''}, losing its gradient.",
                         "Use the value itself, or `gg.stop_gradient` of it to make a constant.",
                     )

@@ -11,6 +11,7 @@ import numpy as np
 from glassgrad import ops
 from glassgrad.core.dispatch import APPROXIMATE
 from glassgrad.core.node import Node
+from glassgrad.core.source import locate
 from glassgrad.core.values import conjugated, is_complex, part_dtype
 from glassgrad.debug.checking import mismatches
 from glassgrad.debug.checking.comparison import Comparison, Point, Subject, random_weights
@@ -92,7 +93,7 @@ def _check_rule(run: Run, node: Node) -> Finding | None:
 def missed_search(run: Run, kind: str) -> list[Finding]:
     f, args, argnums = run.request
     loss = lost(Repeats(run.call, trace, f, args, {}, positions_of(f, argnums, len(args))))
-    return [Finding(kind, loss.problem, loss.fix, loss.test.location)] if loss else []
+    return [Finding(kind, loss.problem, loss.fix, locate(loss.site))] if loss else []
 
 
 def solver_in(run: Run) -> Node | None:

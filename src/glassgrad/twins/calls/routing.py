@@ -194,21 +194,13 @@ def _built_in(g: Any) -> Any:
     if isinstance(owner, list) and g.__name__ == "sort":
         return _routing_callbacks(g)
     if isinstance(owner, (list, dict, deque)):
-        method = python.storing(g) if g.__name__ in _STORES else g
-        if g.__name__ in ("get", "setdefault"):
-            return lambda key, *default: _looked_up(method, key, *default)
-        return method
+        return python.storing(g) if g.__name__ in _STORES else g
     if type(owner).__name__ == "SuperLU":  # SciPy's, though it may name no module
         return libraries.scipy_call(g)
     if isinstance(owner, np.ufunc):
         return libraries.ufunc_method(g)
     is_permanent = isinstance(owner, ModuleType)
     return _always(g, _library(g)) if is_permanent else _library(g)
-
-
-def _looked_up(method: Any, key: Any, *default: Any) -> Any:
-    found = method(key, *default)
-    return found if default and found is default[0] else parsing.found_under(key, found)
 
 
 def _array_method(name: str, *array: Any) -> Any:

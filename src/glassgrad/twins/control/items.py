@@ -16,8 +16,8 @@ from glassgrad.core.authors import class_member, is_librarys, is_users_class
 from glassgrad.core.inert import Inert
 from glassgrad.core.ownership import read_only
 from glassgrad.surface.optional import is_table
-from glassgrad.tracing import Tracer, is_traced, traced, value_of
-from glassgrad.tracing.handles import NO_USER_CODE, any_tracer
+from glassgrad.tracing import Tracer, concrete, is_traced, traced, value_of
+from glassgrad.tracing.handles import NO_USER_CODE, any_tracer, replace_tracers
 from glassgrad.tracing.speculation import NotARegion
 from glassgrad.twins import access, implicit
 from glassgrad.twins.blocks import (
@@ -197,6 +197,8 @@ def set_item(owner: Any, index: Any, value: Any) -> None:
         access.set_item(owner, index, value)
         return
     index = _noted_parts(owner, index, staging)
+    if isinstance(owner, dict) and type(index) is tuple:  # It must hash alike when it is undone.
+        index = replace_tracers(index, concrete)
     owner = staging.world.writable(owner)
     if _is_numeric_array(owner) and not is_traced(value):
         value = as_operand(value, is_traced(owner), staging)

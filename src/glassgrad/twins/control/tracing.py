@@ -86,6 +86,26 @@ def _is_final(error: BaseException, staging: Staging) -> bool:
     return (is_sure and not staging.world.has_acted) or isinstance(error, MasksNeeded)
 
 
+def undone(run: Callable[[], R], f: Any, arguments: Any) -> R:
+    """What `run()` gives when f's loops are left to Python, and all that it changes is put back."""
+    lessons, found = Lessons(), list[R]()
+    while not found:
+        with contextlib.suppress(Rehearse), _staging(Tape(), _no_regions(), lessons) as staging:
+            _mark(staging, f, arguments)
+            found.append(run())
+            raise Rehearse  # so that no change is held against it
+    return found[0]
+
+
+def _no_regions() -> Barred:
+    return {None: NotARegion("only `jit` compiles loops")}
+
+
+def _mark(staging: Staging, f: Any, arguments: Any) -> None:
+    staging.world.reads.mark(f, "f")
+    staging.world.reads.mark_tree(tree.flatten(arguments)[1])
+
+
 @contextlib.contextmanager
 def one_example(f: Any, arguments: Any) -> Iterator[None]:
     """For `vmap`. It stops f before any effect has happened, or undoes it."""
@@ -93,10 +113,10 @@ def one_example(f: Any, arguments: Any) -> Iterator[None]:
     try:
         with contextlib.ExitStack() as stack:
             if (staging := thread.staging) is None:
-                no_regions: Barred = {None: NotARegion("only `jit` compiles loops")}
-                staging = stack.enter_context(_staging(open_tape(), no_regions, Lessons()))
-                staging.world.reads.mark(f, "f")
-                staging.world.reads.mark_tree(tree.flatten(arguments)[1])
+                staging = stack.enter_context(
+                    _staging(open_tape(), _no_regions(), Lessons(tolerates=False))
+                )
+                _mark(staging, f, arguments)
             stack.callback(setattr, staging, "example", staging.example)
             staging.example = new_era()
             yield

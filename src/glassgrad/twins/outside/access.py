@@ -78,6 +78,9 @@ def _of_instance(owner: Any, name: str, world: World) -> None:
     if own is not None and not takes_over and (member is None or is_users_class(kind)):
         reads.stored(owner, name)
     reads.kind(owner)
+    if name == "attrs" and is_table(owner):
+        reads.stored(owner, "_attrs")
+        return
     if not _is_followed(kind, name, member):
         if generators.is_generator(owner):
             give_up("it looks into a random number generator", "Only draw from it.")
@@ -109,7 +112,9 @@ def is_computed_by_library(owner: Any, name: str) -> bool:
 def note_result(owner: Any, name: str, value: Any, world: World) -> None:
     """What an attribute of something from outside gives may be outside too."""
     is_new = isinstance(value, (MethodType, BuiltinMethodType, np.ndarray)) or is_table(owner)
-    if not is_new and (isinstance(owner, ModuleType) or name in ("__class__", "__dict__")):
+    if name == "attrs" and is_table(owner):
+        world.reads.mark(value, f"{world.reads.label(owner)}.attrs")
+    elif not is_new and (isinstance(owner, ModuleType) or name in ("__class__", "__dict__")):
         world.reads.mark(value, name)
 
 

@@ -24,7 +24,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Hashable, Iterator
-from types import FunctionType, MethodType, SimpleNamespace
+from types import FunctionType, GeneratorType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -32,10 +32,11 @@ import numpy as np
 from glassgrad.core.authors import PYTHON, TOOLS, is_users, module_of, package_of
 from glassgrad.surface.optional import is_table
 from glassgrad.surface.python.callables import Call, ids, name_of
-from glassgrad.tracing import Tracer, is_active, is_traced, traced
+from glassgrad.tracing import Tracer, current_tape, is_active, is_traced, traced
 from glassgrad.tracing.handles import any_tracer
 from glassgrad.twins import parsing
 from glassgrad.twins.blocks import purity, records
+from glassgrad.twins.blocks.places import Item
 from glassgrad.twins.blocks.records import is_numbers
 from glassgrad.twins.blocks.state import Rehearse, give_up
 from glassgrad.twins.calls.draws import shuffle
@@ -107,13 +108,16 @@ def call(g: Any, run: Call, args: Any, kwargs: Any, world: World) -> Any:
     cannot_wait = id(g) in _CANNOT_WAIT or (g is np.seterr and staging.tape.speculation)
     if routines.has_hidden_state(g):
         give_up(f"it calls `{name}`, whose state cannot be seen", routines.FIX)
-    if kinds.asks_about_the_process(g, name, args, kwargs):
+    if g is np.get_printoptions:
+        _note_print_options(world)
+    elif kinds.asks_about_the_process(g, name, args, kwargs):
         world.reads.add((g, ()), Check(f"{name}()", "{0}() == {1}", (g, answer := g())))
         if g() is answer:
             world.reads.mark(answer, name)
         return g()
     if (
         cannot_wait
+        or (g is iter and len(args) == 2)
         or kinds.changes_settings(g, name)
         or kinds.reports_progress(g, kwargs)
         or (package_of(g) in TOOLS and package_of(g) != "_pytest")
@@ -153,7 +157,7 @@ def call(g: Any, run: Call, args: Any, kwargs: Any, world: World) -> Any:
                 world.look(x)
         return run(*args, **kwargs)
     result = reading(g, run, args, kwargs, world)
-    if id(g) in _GIVES_OUTSIDE:
+    if id(g) in _GIVES_OUTSIDE or name == "get_bit_generator":
         world.reads.mark(result, name)
     return result
 
@@ -168,6 +172,11 @@ def computed(get: Call, owner: Any, key: Any, world: World) -> Any:
     if watch.has_asked:
         give_up(f"`{world.reads.label(owner)}` reads a file or the clock", "Read it outside.")
     return value
+
+
+def _note_print_options(world: World) -> None:
+    options = np.get_printoptions, world.events.print_options
+    world.reads.add("printing", Check("np.printoptions", "{0}() == {1}", options))
 
 
 def _note_environment(world: World) -> None:
@@ -197,6 +206,12 @@ def _on_container(g: Any, run: Call, args: Any, kwargs: Any, world: World) -> An
         args = tuple([list(x) if isinstance(x, Iterator) else x for x in args])
         world.defer(g, args, kwargs)
         return None
+    if is_outside and name == "setdefault" and type(args[0]) is not Tracer:
+        key = args[0].now() if type(args[0]) is Text else args[0]
+        world.reads.item(owner, key)
+        if key not in owner:
+            Item(owner, key).note(world.staging)
+        return run(key, *args[1:])
     if name in purity.CHANGES:
         world.staging.note_change(owner)
     if name in ("get", "__getitem__") and is_outside and isinstance(args[0], Hashable):
@@ -217,8 +232,7 @@ def described(g: Any, args: Any, kwargs: Any, world: World) -> Any:
     packer = Packer(world.staging, is_shown=True)
     parts = packer.pack((args, kwargs))
     if not packer.leaves:  # so the text is a constant, made by today's options
-        options = np.get_printoptions, world.events.print_options
-        world.reads.add("printing", Check("np.printoptions", "{0}() == {1}", options))
+        _note_print_options(world)
         return None
     world.walk(packer.outside)
     if np.get_printoptions() != world.events.print_options:
@@ -268,7 +282,7 @@ def reading(g: Any, run: Call, args: Any, kwargs: Any, world: World, follows: bo
     if isinstance(owner, (io.StringIO, io.BytesIO)) and world.reads.is_outside(owner):
         give_up(f"it reads from `{world.reads.label(owner)}`", "Do that outside it.")
     is_pure = is_numpys or package == "glassgrad" or purity.is_pure_python(g)
-    if walk.routines and not follows:
+    if walk.routines and not follows and not purity.is_pure_python(g):
         if not hasattr(g, "defvjp"):
             label = world.reads.label(walk.routines[0])
             give_up(f"it may call `{label}`, whose state cannot be seen", routines.FIX)
@@ -276,6 +290,7 @@ def reading(g: Any, run: Call, args: Any, kwargs: Any, world: World, follows: bo
             return _ask(g, args, kwargs, world, walk)
     if package != "glassgrad" and any(map(has_settings, [*walk.classes, *map(type, args)])):
         is_pure, follows = False, follows and id(g) not in _FOLLOWS
+    is_pure &= not (id(g) in _DESCRIBES and any(map(is_table, args)))
     if follows or (is_pure and not walk.has_code and not walk.generators):
         result = run(*args, **kwargs)
     else:
@@ -314,8 +329,10 @@ def _walked(items: Iterator[Any], world: World) -> Iterator[Any]:
 
 def watched_call(g: Any, run: Call, args: Any, kwargs: Any, world: World, walk: Walk) -> Any:
     states = generators.states_of([*walk.generators, *generators.global_ones()])
-    watch = Watch(module_of(g) if package_of(g) == PYTHON else "")
-    world.settings.roots += [getattr(g, "__func__", g)] * (type(g) in (FunctionType, MethodType))
+    watch = Watch(module_of(g) if package_of(g) == PYTHON else "", states)
+    world.settings.roots += [getattr(g, "__func__", g)] * (
+        type(g) in (FunctionType, GeneratorType, MethodType)
+    )
     try:
         with watch:
             result = run(*args, **kwargs)
@@ -327,12 +344,38 @@ def watched_call(g: Any, run: Call, args: Any, kwargs: Any, world: World, walk: 
     finally:
         if watch.has_read_environment:
             _note_environment(world)
+    if watch.has_warned:
+        world.reads.add(
+            "filters",
+            Check("warnings.filters", "{0}.filters == {1}", (warnings, world.events.filters)),
+        )
     drawn, own = generators.changed(states), [x for x in walk.generators if _is_own(x, world)]
     is_constant = all(any(x is each for x in own) for each, _ in drawn) and not watch.has_asked
     if is_constant and not (drawn and world.staging.tape.speculation):
-        return result
+        is_new = generators.is_generator(result) and all(result is not x for x in walk.generators)
+        if is_new and len(own) < len(walk.generators):
+            give_up(f"`{name_of(g)}` makes a generator from another", "Make it outside.")
+        return _watched_steps(g, result, world, walk) if type(result) is GeneratorType else result
     generators.restore(drawn)
     return _ask(g, args, kwargs, world, walk, [each for each, _ in drawn])
+
+
+def _watched_steps(g: Any, items: Iterator[Any], world: World, walk: Walk) -> Iterator[Any]:
+    """A library's generator function does its work only as its items are taken."""
+    own = [x for x in walk.generators if _is_own(x, world)]
+    while current_tape() is world.staging.tape:
+        states = generators.states_of([*walk.generators, *generators.global_ones()])
+        with (watch := Watch(states=states)):
+            step = list(itertools.islice(items, 1))
+        drawn = [x for x in generators.changed(states) if not any(x[0] is y for y in own)]
+        if drawn or watch.has_asked:
+            generators.restore(drawn)
+            cause = f"the items of `{name_of(g)}` come from a generator, a file or the clock"
+            give_up(cause, "Take them outside it, and pass them as arguments.")
+        if not step:
+            return
+        yield step.pop()
+    yield from items
 
 
 # Asking

@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import keyword
 import operator
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from types import BuiltinMethodType, MethodType
 from typing import Any, NamedTuple
@@ -148,16 +149,22 @@ def is_spelled_plainly(name: str) -> bool:
 
 
 def unchanged_items(label: str, container: Any) -> Check:
+    """Of what it really holds. A subclass, such as a sparse matrix, may show something else."""
+    base: Any = next(x for x in (OrderedDict, dict, list, set, deque) if isinstance(container, x))
     is_mapping = isinstance(container, dict)
-    keys, values = tuple(container), tuple(container.values()) if is_mapping else ()
+    views = (base.keys(container), base.values(container)) if is_mapping else (container, ())
+    keys, values = map(tuple, views)
 
     def undo() -> None:
-        container.clear()
-        add = getattr(container, "extend", None) or container.update
-        add(dict(zip(keys, values, strict=True)) if is_mapping else keys)
+        base.clear(container)
+        if is_mapping:
+            for pair in zip(keys, values, strict=True):
+                base.__setitem__(container, *pair)
+        else:
+            (base.update if base is set else base.extend)(container, keys)
 
-    template = "same_items({0}, {1})" + " and same_items({0}.values(), {2})" * is_mapping
-    return Check(label, template, (container, keys, values), undo=undo)
+    template = "same_items({0}, {2})" + " and same_items({1}, {3})" * is_mapping
+    return Check(label, template, (*views, keys, values), undo=undo)
 
 
 def unchanged_contents(label: str, array: np.ndarray) -> Check:

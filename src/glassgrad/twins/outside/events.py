@@ -82,6 +82,7 @@ class Events:
         #: By id: the generators that asks have made, each with the token after that ask.
         self.tokens: dict[int, Tracer] = {}
         self.print_options, self._surroundings = np.get_printoptions(), _surroundings()
+        self.filters = list(warnings.filters)
         staging.note_made(self)
 
     def check_surroundings(self, name: str) -> None:
@@ -208,7 +209,8 @@ def _form_of(answer: Any, is_sized: bool = True) -> Any:
     if type(answer) is float:
         return float
     if tree.is_leaf(answer):
-        return type(answer), is_sized and shape_of(answer), dtype_of(answer)
+        fits = type(answer) is not int or abs(answer) < 2**63
+        return type(answer), is_sized and shape_of(answer), dtype_of(answer), fits
     if generators.is_generator(answer):
         return type(answer)
     leaves, structure = tree.flatten(answer)

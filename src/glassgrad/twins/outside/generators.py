@@ -34,7 +34,8 @@ def state_of(generator: Any) -> Any:
         return None if isinstance(generator, random.SystemRandom) else generator.getstate()
     if isinstance(generator, np.random.RandomState):
         return generator.get_state(legacy=False)
-    return _bits(generator).state
+    bits = _bits(generator)
+    return {"bits": bits.state, "spawned": getattr(bits.seed_seq, "n_children_spawned", None)}
 
 
 def states_of(generators: Iterable[Any]) -> States:
@@ -56,6 +57,9 @@ def restore(states: States) -> None:
         if isinstance(generator, np.random.RandomState):
             generator.set_state(state)
         elif not isinstance(generator, random.Random):
-            _bits(generator).state = state
+            bits = _bits(generator)
+            bits.state, seeds = state["bits"], bits.seed_seq
+            if state["spawned"] != getattr(seeds, "n_children_spawned", None):  # which is read-only
+                seeds.__init__(**seeds.state | {"n_children_spawned": state["spawned"]})
         elif state is not None:
             generator.setstate(state)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dis
 import inspect
 import io
+import itertools
 import json
 import logging
 import pickle
@@ -23,6 +25,8 @@ from glassgrad.twins.outside.world import World
 
 #: Each with its level, which `log` takes as an argument.
 LOGS = {x: getattr(logging, x.replace("exception", "error").upper(), None) for x in routing.LOGS}
+_HAVE_SETTINGS = {"logging", "sys", "decimal", "_decimal", "gc", "atexit", "locale", "calendar"}
+_SWITCHES = {"disable", "enable", "register", "basicConfig"}
 _WRITES = {"write", "writelines", "flush", "writerow", "writerows"}
 
 
@@ -48,18 +52,27 @@ def tells_the_time(g: Any, name: str, args: Any) -> bool:
 
 
 def asks_about_the_process(g: Any, name: str, args: Any, kwargs: Any) -> bool:
-    """Such as `os.getpid()`, `threading.current_thread()` and `np.get_printoptions()`."""
+    """Such as `os.getpid()` and `threading.current_thread()`."""
     is_function = type(g) is FunctionType or isinstance(getattr(g, "__self__", 0), ModuleType)
     is_question = is_function and name.startswith(("get", "current_")) and not (args or kwargs)
-    is_known = package_of(g) in (PYTHON, "numpy") and module_of(g) not in ("getpass", "time")
+    is_known = package_of(g) == PYTHON and module_of(g) not in ("getpass", "time")
     return is_question and is_known and not system_call(g)[0]
 
 
 def changes_settings(g: Any, name: str) -> bool:
-    """Such as `sklearn.set_config`. One that is made for a `with` puts them back itself."""
+    """Such as `sklearn.set_config`. One that gives something back is made for a `with`."""
+    if name in ("cache_clear", "seterrcall"):
+        return True
+    if package_of(g) == PYTHON:
+        is_setter = name.startswith(("set", "add", "remove")) or name in _SWITCHES
+        return is_setter and module_of(g) in _HAVE_SETTINGS
     is_setter = type(g) is FunctionType and name.startswith(("set_", "reset_", "seterr"))
-    is_for_with = is_setter and inspect.isgeneratorfunction(inspect.unwrap(g))
-    return is_setter and not is_for_with and package_of(g) in LIBRARIES - {"numpy", "glassgrad"}
+    if not is_setter or package_of(g) not in LIBRARIES - {"numpy", "glassgrad"}:
+        return False
+    steps = list(dis.get_instructions(function := inspect.unwrap(g)))
+    given = [x for x, y in itertools.pairwise(steps) if y.opname == "RETURN_VALUE"]
+    gives_nothing = all(x.opname == "LOAD_CONST" for x in given)
+    return name == "seterr" or (gives_nothing and not inspect.isgeneratorfunction(function))
 
 
 def is_overridden(g: Any) -> bool:

@@ -202,7 +202,8 @@ class Reads:
         label, is_mapping = self.label(x), isinstance(x, dict)
         check = checks.unchanged_items(label, x)
         is_changed = id(x) in self.owners or any(map(is_traced, x.values() if is_mapping else x))
-        if isinstance(x, (list, dict)) and (len(x) <= _FEW or is_changed):
+        is_plain = isinstance(x, (list, dict)) and type(type(x).__iter__) is not FunctionType
+        if is_plain and (len(x) <= _FEW or is_changed):
             keys = tuple(x) if is_mapping else range(len(x))
             template = "same_items({0}, {1})" if is_mapping else "len({0}) == len({1})"
             self.add(("items", id(x)), check._replace(template=template, operands=(x, keys)))

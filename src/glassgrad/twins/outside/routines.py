@@ -23,7 +23,9 @@ _FIXED = {"Get_rank", "Get_size"}
 def has_hidden_state(g: Any) -> bool:
     g = g.__func__ if type(g) is MethodType else g
     kind = type(g)
-    if isinstance(g, (type, np.ufunc)) or not callable(g):
+    if isinstance(g, type):
+        return package_of(g) in _ENGINES
+    if kind is np.ufunc or not callable(g):
         return kind is np.ufunc and g.__name__.endswith("(vectorized)")  # from `np.frompyfunc`
     if kind.__name__ == "fortran":  # from f2py, which names no module
         name = getattr(g, "__name__", "").rpartition(" ")[2]

@@ -71,6 +71,7 @@ class _Survey:
         self._dicts: list[Any] = []
         self._containers: list[Any] = []
         self._sized: list[Any] = []
+        self._functions: list[FunctionType] = []
         self._others: list[Check] = []
         self.users: list[Any] = []
         self._pending = deque(settings.roots)
@@ -89,7 +90,9 @@ class _Survey:
     def checks(self) -> list[Check]:
         """One for nearly all. There may be thousands, so no Python runs for any of them."""
         owners = [owner for owner, _ in self._entries.values()]
-        getters = [operator.itemgetter(*keys) for _, keys in self._entries.values()]
+        getters: list[Any] = [operator.itemgetter(*keys) for _, keys in self._entries.values()]
+        owners += self._functions
+        getters += [operator.attrgetter("__defaults__")] * len(self._functions)
         dicts, containers, sized = self._dicts, self._containers, self._sized
         entries, lengths = list(map(operator.call, getters, owners)), list(map(len, sized))
         old_dicts, old_containers = (
@@ -97,11 +100,17 @@ class _Survey:
             [x.copy() for x in containers],
         )
 
+        names = self._names - {"__slotnames__"}  # which a class gains when an instance is copied
+        own = list(map(names.intersection, sized))
+
         def hold() -> bool:
             try:
                 return (
                     list(map(operator.call, getters, owners)) == entries
-                    and list(map(len, sized)) == lengths
+                    and (
+                        list(map(len, sized)) == lengths
+                        or list(map(names.intersection, sized)) == own
+                    )
                     and containers == old_containers
                     and all(map(dict.__eq__, dicts, old_dicts))
                 )
@@ -148,6 +157,9 @@ class _Survey:
         if _is_users(function):
             self.users.append(function)
         elif package_of(function) != "glassgrad":
+            self._functions += [function] * bool(
+                function.__defaults__ and id(function.__code__) in self._ran
+            )
             self._pending += [
                 cell.get() for cell in cells(function, Cell) if cell.get() is not UNBOUND
             ]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import array
 import contextvars
+import copy
 import dataclasses
 import decimal
 import functools
@@ -126,7 +127,11 @@ class Walk:
         self.has_objects |= is_outside and not (callable(x) or isinstance(x, np.ndarray))
         if isinstance(x, _PASSED_OVER) or package_of(kind) in TOOLS:
             self.streams += [x] * (is_outside and isinstance(x, io.IOBase))
-        elif routines.has_hidden_state(x) or routines.is_shared_library(x):
+        elif kind.__name__ == "LowLevelCallable":
+            give_up("it hands SciPy a routine whose state cannot be seen", routines.FIX)
+        elif not isinstance(x, type) and (
+            routines.has_hidden_state(x) or routines.is_shared_library(x)
+        ):
             self.routines += [x] * is_outside
         elif package_of(kind) == "h5py":
             give_up(f"`{label}` stands for a file, which may change", "Read it into an array.")
@@ -134,6 +139,8 @@ class Walk:
             self.generators.append(x)
         elif kind.__name__.endswith("_gen") and package_of(kind) == "scipy":  # a distribution
             add(x._random_state)
+            add(kind)
+            check(checks.unchanged_items("", vars(x)), True)
         elif kind is decimal.Decimal or x is decimal.Decimal:
             self.reads.again("the decimal context", _decimal_rules, (), _decimal_rules())
         elif kind in WRAPPERS and WRAPPERS[kind].tracers(x):
@@ -141,6 +148,8 @@ class Walk:
         elif package_of(kind) == "pandas" and hasattr(kind, "equals"):
             if is_outside and ("items", id(x)) not in self.reads.checks:
                 check(unchanged_table(label, "{0}", (x,), x))
+                for column in _columns_of_objects(x):
+                    add(tuple(column))
         elif isinstance(x, ModuleType):
             self._modules += [x] * (not self.follows)
         elif kind is FunctionType:
@@ -176,11 +185,12 @@ class Walk:
                 self.reads.contents(x)
             elif self.reads.is_outside(x) and ("items", id(x)) not in self.reads.checks:
                 check(checks.unchanged_items("", x))
-        if isinstance(x, (tuple, frozenset, *CONTAINERS)):
-            items = x if isinstance(x, dict) else None
-            if not _PLAIN.issuperset(map(type, items.values() if items else x)):
-                for key, item in list(items.items() if items else enumerate(x)):
-                    add(item, f"[{key!r}]")
+        items = dict.values(x) if isinstance(x, dict) else x
+        if isinstance(x, (tuple, frozenset, *CONTAINERS)) and not _PLAIN.issuperset(
+            map(type, items)
+        ):
+            for key, item in list(dict.items(x) if isinstance(x, dict) else enumerate(x)):
+                add(item, f"[{key!r}]")
 
     def _object(self, x: Any, add: Any, check: Any, is_own: bool) -> None:
         kind = type(x)
@@ -228,11 +238,15 @@ class Walk:
         kind: Any = type(x)
         label = self.reads.label(x)
         is_value = kind.__hash__ not in (None, object.__hash__) and not hasattr(x, "__setitem__")
+        is_value &= kind.__mro__[-2].__module__ != "_ctypes"  # whose hash only raises
         is_checked = ("items", id(x)) in self.reads.checks
         if is_value or is_checked or kind.__name__ in _STATELESS or hasattr(kind, "__get__"):
             return
         try:
-            check(Check(label, "{1}({0}) == {2}", (x, pickle.dumps, pickle.dumps(x))), True)
+            state = copy.deepcopy(x.__reduce_ex__(2)[2:3]) if _is_cythons(kind) else ()
+            undo = functools.partial(x.__setstate__, *state) if any(state) else None
+            operands = x, pickle.dumps, pickle.dumps(x)
+            check(Check(label, "{1}({0}) == {2}", operands, undo=undo), True)
         except Exception:
             if not callable(x):
                 give_up(f"nothing shows whether `{label}` has changed", "Pass its numbers in.")
@@ -289,6 +303,11 @@ class Walk:
                 self._add(value, label, True, not is_own)
 
 
+def _is_cythons(kind: type) -> bool:
+    """Cython's own pickling gives all of an object's fields, and sets them again in place."""
+    return "cython" in getattr(getattr(kind, "__setstate__", None), "__name__", "")
+
+
 def _decimal_rules() -> tuple[int, str]:
     return decimal.getcontext().prec, decimal.getcontext().rounding
 
@@ -315,8 +334,30 @@ def words_in(text: str) -> list[str]:
 
 
 def unchanged_table(label: str, place: str, owners: tuple[Any, ...], table: Any) -> Check:
-    template = f"{place}.equals({{{len(owners)}}})"
-    return Check(label, template, (*owners, table.copy()), nbytes=table.size * 8)
+    then, details = table.copy(), _details(table)
+
+    def is_same(now: Any) -> bool:
+        return bool(now.equals(then) and _details(now) == details)
+
+    template = f"{{{len(owners)}}}({place})"
+    return Check(label, template, (*owners, is_same), nbytes=table.size * 8)
+
+
+def _columns_of_objects(table: Any) -> list[Any]:
+    arrays = [x.values for x in table._mgr.blocks] if hasattr(table, "_mgr") else []
+    return [x.ravel() for x in arrays if type(x) is np.ndarray and x.dtype.kind == "O"]
+
+
+def _details(table: Any) -> list[Any]:
+    """What pandas' `equals` passes over."""
+    axes = getattr(table, "axes", [table] * hasattr(table, "names"))
+    dtypes = [x.dtype for x in table._mgr.blocks] if table.ndim == 2 else [table.dtype]
+    return [
+        table.ndim == 1 and getattr(table, "name", None),
+        repr(getattr(table, "attrs", None)),
+        [(*axis.names, axis.dtype) for axis in axes],
+        [list(x.categories) for x in dtypes if hasattr(x, "categories")],
+    ]
 
 
 def _wrapped(x: Any) -> tuple[Any, ...] | None:

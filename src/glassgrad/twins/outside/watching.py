@@ -9,14 +9,17 @@ import functools
 import gc
 import io
 import os
+import random
 import re
 import sys
+import warnings
 from types import FrameType, ModuleType
 from typing import Any
 
 from glassgrad.core.authors import PYTHON, installed_package
 from glassgrad.tracing.speculation import NotARegion
 from glassgrad.twins.blocks.state import Uncompilable, current
+from glassgrad.twins.outside import generators
 from glassgrad.twins.outside.settings import PASSED_OVER
 
 _SYSTEM = frozenset(
@@ -38,8 +41,13 @@ _ENVIRONMENT = type(os.environ).__getitem__.__code__
 
 
 class Watch:
-    def __init__(self, module: str = "") -> None:
-        """Of Python's own code, only that in `module` is noted."""
+    def __init__(self, module: str = "", states: generators.States | None = None) -> None:
+        """Of Python's own code, only that in `module` is noted.
+
+        `states` gains that of any other of Python's generators, just before it is drawn from.
+        """
+        self._states = states if states is not None else []
+        self.has_warned = False
         self._module, self._ran = module, current().world.settings.ran
         #: Whether the call has read something that may be different next time.
         self.has_asked = self.has_read_environment = False
@@ -63,6 +71,12 @@ class Watch:
     def _event(self, frame: FrameType, event: str, called: Any) -> None:
         if event == "c_call":
             self.note(called, frame)
+            self.has_warned |= called is warnings.warn
+            owner = getattr(called, "__self__", None)
+            if isinstance(owner, random.Random) and called.__name__ in ("random", "getrandbits"):
+                self._states += generators.states_of(
+                    [owner] * all(x is not owner for x, _ in self._states)
+                )
         elif frame.f_code is _ENVIRONMENT:
             self.has_read_environment = True
         elif event == "call" and id(code := frame.f_code) not in self._ran:

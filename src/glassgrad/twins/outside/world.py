@@ -18,6 +18,7 @@ from glassgrad.core import tree
 from glassgrad.core.node import Node
 from glassgrad.core.ownership import owner_of
 from glassgrad.tracing import Tape, Tracer, traced
+from glassgrad.tracing.matches import LOOSEST
 from glassgrad.twins.blocks import records
 from glassgrad.twins.blocks.places import UNBOUND, Place
 from glassgrad.twins.blocks.state import Rehearse, Staging, Uncompilable, give_up
@@ -33,7 +34,7 @@ _MOST_LEAVES = 1000
 class Lessons:
     """What earlier traces and calls have shown about a function."""
 
-    def __init__(self) -> None:
+    def __init__(self, tolerates: bool = True) -> None:
         #: By their keys or ids: the places, the arrays and the lists whose lengths vary.
         self.varying: dict[Hashable, Any] = {}
         #: Whether even a generator with a seed of its own must draw on each call.
@@ -42,6 +43,7 @@ class Lessons:
         self.may_skip = True
         #: Changes that libraries have made to their own objects, in the hope that they are caches.
         self.tolerated: list[Check] = []
+        self.tolerates = tolerates
 
     def learn(self, subject: Any) -> bool:
         """Whether it is news."""
@@ -109,10 +111,16 @@ class World:
 
     def __exit__(self, kind: Any, *_: object) -> None:
         events.thread.run = self._outer  # type: ignore[assignment]
-        while self._undo:
-            self._undo.pop()()
+        self._undo_stores()
         generators.restore(list(self.events.states.values()))
-        self._undo_unseen_changes(has_ended=kind is None)
+        try:
+            self._undo_unseen_changes(has_ended=kind is None)
+        finally:  # A check that was made after a store has put that store back.
+            self._undo_stores()
+
+    def _undo_stores(self) -> None:
+        for undo in reversed(self._undo):
+            undo()
 
     @property
     def has_acted(self) -> bool:
@@ -137,7 +145,9 @@ class World:
         if type(x) in (list, dict):
             self.reads.contents(x)
         elif type(x) is not tuple:
-            self.walk(x, follows=records.has_own_items(x))
+            found = self.walk(x, follows=records.has_own_items(x)).routines
+            if found and found[0] is x:  # a pointer
+                give_up(f"nothing shows whether `{self.reads.label(x)}` has changed", "Copy it.")
 
     def length(self, x: Any) -> Any:
         if type(x) is list and self.pending.get(id(x), id(x) in self.lessons.varying):
@@ -307,7 +317,9 @@ class World:
         failing = [check for check in self.reads.checks.values() if not check.holds()]
         unasked = [x for key, x in self._generators.items() if key not in self.events.states]
         drawn, lessons = generators.changed(unasked), self.lessons
-        are_caches = all(check.is_in_library for check in failing) and not drawn
+        are_caches = (
+            all(check.is_in_library for check in failing) and not drawn and lessons.tolerates
+        )
         if has_ended and failing and are_caches and not lessons.tolerated:
             lessons.tolerated = failing
             raise Rehearse
@@ -326,11 +338,15 @@ class World:
             raise Uncompilable(cause, "Make that call outside it.")
 
 
-def _guard_against_match(tape: Tape, nodes: Any, values: Any) -> None:
+def _guard_against_match(tape: Tape, test: Node, values: Any, at: int | None) -> None:
     """Only an eager call can tell whether a match is that of a cache. See `tracing/matches.py`."""
-    sides = [ops.stop_gradient(Tracer(tape, *each)) for each in zip(nodes, values, strict=True)]
-    differs: Any = np.any(sides[0] != (sides[1] if sides[1:] else 0))
-    tape.guard(differs.node, np.True_, is_assumed=True)
+    pairs = zip(test.inputs, values, strict=True)
+    left, right = [*[ops.stop_gradient(Tracer(tape, *each)) for each in pairs], 0][:2]
+    small, bound = (right, left) if at else (left, right)
+    differs: Any = (
+        left != right if at is None else (abs(small) > abs(bound)) | (abs(bound) > LOOSEST)
+    )
+    tape.guard(np.any(differs).node, np.True_, is_assumed=True)  # type: ignore[attr-defined]
 
 
 def _read_after_change(label: str) -> Uncompilable:

@@ -9,9 +9,10 @@ import scipy.linalg as sl
 
 from glassgrad.core.values import Array, conjugated
 from glassgrad.ops.scipy_routines import matrix_functions
-from glassgrad.surface.arguments import array, arrays, double
+from glassgrad.surface.arguments import array, arrays, double, for_a_test
 from glassgrad.surface.scipy.fidelity import Doubtful, implements
 from glassgrad.surface.scipy.linalg.inputs import square
+from glassgrad.tracing import is_active
 
 
 def _edges(*edges: Any) -> list[Array]:
@@ -74,6 +75,17 @@ def expm(A: Any) -> Array:
 @implements(sl.sqrtm)
 def sqrtm(A: Any) -> Array:
     return matrix_functions.sqrtm(_square_for_function(A))
+
+
+@implements(sl.fractional_matrix_power)
+def fractional_matrix_power(A: Any, t: Any) -> Any:
+    """SciPy's own code has short cuts for triangular matrices, which would lose slopes."""
+    A = square(A, check_finite=True)
+    if not is_active(t) and t == int(t):
+        return np.linalg.matrix_power(A, int(t))
+    sizes = np.linalg.svd(for_a_test(A), compute_uv=False)
+    is_singular = np.any(sizes[..., -1:] <= 1e-7 * sizes[..., :1])
+    return Doubtful(A * np.nan, True) if is_singular else expm(t * logm(A))
 
 
 @implements(sl.logm)
