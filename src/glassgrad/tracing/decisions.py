@@ -68,6 +68,7 @@ def note(tape: Any, node: Node, values: Sequence[Array]) -> None:
     if (trail := tape.trails.get(key := (id(site[0]), site[1]))) is None:
         trail = tape.trails[key] = Trail(site)
     trail.note_turn()
+    tape.has_turns |= trail.turns > 3
     if name not in TESTS:
         return
     place = name, id(site[0]), site[1], caller()  # which may be in a library
@@ -76,7 +77,8 @@ def note(tape: Any, node: Node, values: Sequence[Array]) -> None:
         if turns is None:  # most tests run just once, and can be spared the cost
             record[place] = []
         elif len(turns) < MOST_TURNS and (turn := _turn(node, values)):
-            turns.append(_with_variables(turn, turns, tape) if len(turns) < _TO_WATCH else turn)
+            is_watched = trail.is_watched and len(turns) < _TO_WATCH
+            turns.append(_with_variables(turn, turns, tape) if is_watched else turn)
 
 
 def _with_variables(turn: Turn, earlier: list[Turn], tape: Any) -> Turn:

@@ -45,18 +45,22 @@ def suspect(tape: Any) -> None:
 
 def note(tape: Any, test: Node, values: Sequence[Array]) -> None:
     """`test` compares two values, or one with 0."""
-    left, right = values[0], values[1] if len(values) > 1 and test.dtype == bool else 0
+    left, right = values[0], values[1] if len(values) > 1 and test.dtype.kind == "b" else 0
+    a = left.item(0) if type(left) is np.ndarray and left.size else left
+    b = right.item(0) if type(right) is np.ndarray and right.size else right
     is_equality = test.op.name in EQUALITIES
-    is_scalar = type(left) is not np.ndarray and type(right) is not np.ndarray
-    if is_scalar and left != right and not tape.kept and abs(left) + abs(right) > 2 * LOOSEST:
+    if type(a) is np.ndarray or type(b) is np.ndarray:  # empty
         return
+    if a != b and not tape.kept and not (is_equality and test.shape):  # Nearly all tests end here.
+        a, b = abs(a), abs(b)
+        if is_equality or a > LOOSEST or b > LOOSEST or not test.inputs[-int(a > b)].active:
+            return
     if type(tape.origin) is tuple:  # a replay
         return
     origin = test.origin
     if type(origin) is not tuple and not (type(origin) is Group and _may_compare(origin.name)):
         return
-    sides = (left, right) if is_equality or is_scalar else (_first(left), _first(right))
-    is_tie = bool(np.any(sides[0] == sides[1]))
+    is_tie = bool(np.any(left == right) if is_equality else _first(left) == _first(right))
     if is_tie or tape.kept:
         _note_source(tape, test, test, is_tie, values)
     for at, (small, bound) in enumerate([(left, right), (right, left)][: len(test.inputs)]):

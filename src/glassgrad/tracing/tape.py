@@ -105,6 +105,7 @@ class Tape:
         #: For each of those, the tests that were made on its values.
         self.decisions: list[decisions.Decisions] = []
         self.trails: dict[Hashable, Trail] = {}
+        self.has_turns = False  # enough of one test for a search
         self.matches: dict[Hashable, matches.Match] = {}
         #: Set by `jit`: for each input that is read from outside, what guards against a match.
         self.kept: dict[Node, Callable[..., None]] = {}

@@ -162,7 +162,7 @@ def trace(
         aux = tree.map_leaves(lambda x: exported(x) if isinstance(x, Tracer) else x, aux)
     call = Trace(recording, arguments, output_structure, outputs, output_nodes, aux)
     tape = recording.tape
-    if (tape.trails or recording.regions or tape.matches or tape.texts) and refuses_losses:
+    if (tape.has_turns or recording.regions or tape.matches or tape.texts) and refuses_losses:
         _refuse_losses(Repeats(call, trace, f, args, kwargs, positions, has_aux))
     return call
 

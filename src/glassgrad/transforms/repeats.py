@@ -110,10 +110,9 @@ class Repeats(NamedTuple):
 
     def differs(self, direction: Point, step: float) -> bool:
         """Whether the results change otherwise than their derivatives say, over two step sizes."""
-        value, claim, noise = (self if self.calls_really else self.beside(direction, 0)).along(
-            direction
-        )
-
+        value, claim, noise = self.along(direction)
+        if not self.calls_really and self._mix_at(direction, 0) != value:  # f draws, or has state
+            value, claim, noise = self.beside(direction, 0).along(direction)
         if not np.isfinite(claim):
             return False
 

@@ -111,6 +111,7 @@ def _summands(node: Node) -> list[Node]:
 
 
 def lost(again: Repeats) -> Loss | None:
+    has_looked = False
     for turns in again.recording.decisions.values():
         found, bracketed = _closing_in(turns), _bracketed(turns)
         if found or bracketed:
@@ -119,7 +120,8 @@ def lost(again: Repeats) -> Loss | None:
                 step = step or (_step_past_margin(again, *found) if found else None)
                 if step and _differs(again, step, is_likely=bool(found)):
                     return Loss(PROBLEM, FIX, turns[-1].test.site)
-    return _lost_by_a_trail(again)
+                has_looked |= bool(step)
+    return None if has_looked else _lost_by_a_trail(again)
 
 
 def _lost_by_a_trail(again: Repeats) -> Loss | None:
