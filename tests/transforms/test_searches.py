@@ -374,3 +374,27 @@ def test_a_polished_search_may_draw_and_keep_a_log():
     for _ in range(5):
         assert_allclose(gg.grad(f)(2.3), same.normal() / 2 / 2.3**0.5, rtol=1e-4)
     assert len(log) == 5
+
+
+def test_a_search_that_is_steered_by_an_error():
+    def is_indefinite(x, a):
+        try:
+            np.linalg.cholesky(np.eye(2) * (x * x - a))
+        except np.linalg.LinAlgError:
+            return True
+        return False
+
+    with pytest.raises(gg.TraceError, match="only compares"):
+        gg.grad(lambda a: bisect(lambda x: is_indefinite(x, a), 30))(2.3)
+
+
+def test_a_lookup_that_reads_its_table_is_no_search():
+    def lookup(a):
+        table, low, high = np.linspace(0, 4, 1025), 0, 1024
+        while high - low > 1:
+            entry = table[middle := (low + high) // 2]
+            low, high = (middle, high) if entry < a else (low, middle)
+        return a * low
+
+    for a in np.random.default_rng(0).uniform(0.5, 3.5, 20):
+        assert gg.grad(lookup)(a) == np.floor(a * 256)

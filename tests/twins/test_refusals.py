@@ -161,3 +161,16 @@ def test_the_advice_works():
 def test_the_error_names_the_librarys_line_too():
     with pytest.raises(gg.TraceError, match=r"(?s)at .*test_refusals.*in .*sklearn.*custom_vjp"):
         gg.grad(lambda x: Lasso().fit(x * np.eye(2), SERIES[:2].to_numpy()).coef_.sum())(0.5)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x: complex(str(x)).real,
+        lambda x: float(f"{x:.8%}"[:-1]) / 100,
+        lambda x: int(f"{x * 1e9:.0f}") / 1e9,
+    ],
+)
+def test_a_number_that_comes_back_from_text_in_another_form(read):
+    with pytest.raises(gg.TraceError, match="read from text"):
+        gg.grad(lambda x: x * read(x))(1.23456789)

@@ -87,12 +87,12 @@ def narrowing(history: Sequence[Variables]) -> list[Bracket]:
     return found
 
 
-def is_lookup(history: Sequence[Variables]) -> bool:
-    """Whether an index goes up and down by steps that halve."""
+def is_lookup(history: Sequence[Variables], both_ways: bool) -> bool:
+    """Whether an index moves by steps that halve."""
     for _, row in rows(history, of_integers=True):
         steps = [b - a for a, b in itertools.pairwise(row)]
         halves = all(abs(abs(a) - 2 * abs(b)) <= 2 for a, b in itertools.pairwise(steps))
-        if halves and min(steps) < 0 < max(steps):
+        if halves and (min(steps) < 0 < max(steps) if both_ways else abs(steps[0]) > 1):
             return True
     return False
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glassgrad.core.node import Group, Node
-from glassgrad.core.source import caller
+from glassgrad.core.source import Site, caller
 from glassgrad.core.values import Array, is_complex, shape_of
 from glassgrad.tracing import brackets, matches
 from glassgrad.tracing.trails import Trail
@@ -65,10 +65,7 @@ def note(tape: Any, node: Node, values: Sequence[Array]) -> None:
         site = site.site
     if type(site) is not tuple:  # a rule or a composite made it
         return
-    if (trail := tape.trails.get(key := (id(site[0]), site[1]))) is None:
-        trail = tape.trails[key] = Trail(site)
-    trail.note_turn()
-    tape.has_turns |= trail.turns > 3
+    trail = note_turn(tape, site)
     if name not in TESTS:
         return
     place = name, id(site[0]), site[1], caller()  # which may be in a library
@@ -79,6 +76,15 @@ def note(tape: Any, node: Node, values: Sequence[Array]) -> None:
         elif len(turns) < MOST_TURNS and (turn := _turn(node, values)):
             is_watched = trail.is_watched and len(turns) < _TO_WATCH
             turns.append(_with_variables(turn, turns, tape) if is_watched else turn)
+
+
+def note_turn(tape: Any, site: Site) -> Trail:
+    """Of any test, or of an operation that has raised, which may serve as one."""
+    if (trail := tape.trails.get(key := (id(site[0]), site[1]))) is None:
+        trail = tape.trails[key] = Trail(site)
+    trail.note_turn()
+    tape.has_turns |= trail.turns > 3
+    return trail
 
 
 def _with_variables(turn: Turn, earlier: list[Turn], tape: Any) -> Turn:

@@ -21,7 +21,9 @@ from glassgrad.core import probing
 from glassgrad.core.errors import trace_error
 from glassgrad.core.node import NO_PARAMS, Node, Params, Primitive, Traced
 from glassgrad.core.ownership import is_sole_holder
+from glassgrad.core.source import user_site
 from glassgrad.core.values import NUMERIC, Array, dtype_of
+from glassgrad.tracing import decisions
 from glassgrad.tracing.tape import SKIPPED, Tape, current_tape
 
 _probes = probing.probes
@@ -130,6 +132,8 @@ def apply(
         for node, value in zip(inputs, values, strict=True):
             if node is not None and tape is not None:
                 tape.guard(node, value)
+        if tape is not None and tape.differentiations and (site := user_site()):
+            decisions.note_turn(tape, site)
         raise
     if tape is None:
         return handle(out)

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from glassgrad.core.source import Site
-from glassgrad.tracing.brackets import Variables, rows, variables
+from glassgrad.tracing.brackets import Variables, is_lookup, rows, variables
 
 #: The turns on which the variables are noted.
 _TURNS = frozenset(round(2 ** (k / 2)) for k in range(2, 25)) | {5}
@@ -37,7 +37,7 @@ class Trail:
             self.history.append(variables(with_slopes=False))
 
     def note_quiet(self) -> None:
-        if self.turns > 4:
+        if self.turns > _TO_TRUST:  # or else a search may have been too short to show
             _times_quiet[self.place] += 1
 
 
@@ -50,7 +50,7 @@ class Limit(NamedTuple):
 
 def limits(trail: Trail) -> Iterator[Limit]:
     """Not of those that only decay, as a step or a tolerance does."""
-    if len(trail.history) < 4:
+    if len(trail.history) < 4 or is_lookup(trail.history[:4], both_ways=False):
         return
     for name, row in rows(trail.history, of_integers=False):
         gaps = [gap for x in row if (gap := abs(x - row[-1]))]

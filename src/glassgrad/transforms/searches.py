@@ -136,7 +136,8 @@ def _lost_by_a_trail(again: Repeats) -> Loss | None:
                         return Loss(PROBLEM, FIX, trail.site)
                     break
         else:
-            trail.note_quiet()
+            if not any(len(watched(turns)) > 3 for turns in again.recording.decisions.values()):
+                trail.note_quiet()
     return None
 
 
@@ -164,7 +165,7 @@ def _bracketed(turns: list[Turn]) -> tuple[list[Turn], float, bool] | None:
     history = watched(turns) if len(turns) > 2 else []
     found = narrowing(history) if len(history) > 2 else []
     found = [x for x in found if x.ratio ** (len(history) - 1) < _LEAST_NARROWING]
-    if not found or is_lookup(history):
+    if not found or is_lookup(history, both_ways=True):
         return None
     turns = turns[: len(history)]
     outcomes = list(zip(*[np.ravel(turn.left > turn.right) for turn in turns[:-1]], strict=False))
@@ -172,7 +173,8 @@ def _bracketed(turns: list[Turn]) -> tuple[list[Turn], float, bool] | None:
         is_tied = any(len({*map(operator.eq, moves, each)}) == 1 for each in outcomes)
         if (is_tied and len(set(moves)) == 2) or turns[0].test.op.name in CHOICES:
             return turns, ratio, True
-    return (turns, found[0].ratio, False) if turns[-1].follows_a_match else None
+    is_search = turns[-1].follows_a_match and not is_lookup(history, both_ways=False)
+    return (turns, found[0].ratio, False) if is_search else None
 
 
 def _closing_in(turns: list[Turn]) -> tuple[Turn, Turn, int] | None:

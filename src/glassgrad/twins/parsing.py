@@ -24,7 +24,7 @@ from glassgrad.tracing import current_tape, value_of
 _PARSERS = frozenset(
     "float float64 float32 double array asarray astype fromstring fromiter fromfile loadtxt load "  # noqa: SIM905
     "genfromtxt loads literal_eval safe_load Decimal Fraction read_csv read_json read_table "
-    "to_numeric atof".split()
+    "to_numeric atof complex mpf int".split()
 )
 _NUMBER = re.compile(r"\d+\.?\d*(?:[eE][-+]?\d+)?")
 _MOST = 1000  # entries of each value that are compared
@@ -80,7 +80,10 @@ def _is_text(x: Any) -> bool:
 def _refuse_any(result: Any) -> None:
     tape = current_tape()
     assert tape is not None
-    result = float(result) if isinstance(result, (Decimal, Fraction)) else result
+    if type(result) is int and not 1e5 < abs(result) < 1e300:  # a count, or a rounded number
+        return
+    is_number = isinstance(result, (Decimal, Fraction, int)) or type(result).__name__ == "mpf"
+    result = float(result) if is_number else result.real if type(result) is complex else result
     if is_table(result):
         result = (
             [np.asarray(x) for _, x in result.items()] if result.ndim == 2 else np.asarray(result)
@@ -90,12 +93,14 @@ def _refuse_any(result: Any) -> None:
         np.ravel(value_of(x))[:_MOST] for x in leaves if np.result_type(value_of(x)).kind == "f"
     ]
     read = {abs(float(number)) for x in floats for number in x}
+    digits = {x for x in map(_digits, read) if len(x) >= 6}
     for node, value, site, is_rounded in tape.texts if read else ():
         if not tape.speculation and not tape.compiling:  # so that `diagnose` can tell
             tape.guard(node, value)
         for number in np.abs(np.ravel(value)[:_MOST]).tolist() if not is_rounded else ():
-            roundings = {float(f"{number:.{digits}g}") for digits in range(6, 18)}
-            if not read.isdisjoint({*roundings, float(np.float32(min(number, 3e38)))}):
+            roundings = {float(f"{number:.{count}g}") for count in range(6, 18)}
+            is_scaled = not digits.isdisjoint(map(_digits, roundings))  # as a percentage is
+            if is_scaled or not read.isdisjoint({*roundings, float(np.float32(min(number, 3e38)))}):
                 place = locate(site)
                 tape.refuse(
                     trace_error(
@@ -104,3 +109,7 @@ def _refuse_any(result: Any) -> None:
                         "Use the value itself, or `gg.stop_gradient` of it to make a constant.",
                     )
                 )
+
+
+def _digits(number: float) -> str:
+    return f"{number:.13e}".partition("e")[0].replace(".", "").rstrip("0")
