@@ -91,8 +91,9 @@ def is_lookup(history: Sequence[Variables], both_ways: bool) -> bool:
     """Whether an index moves by steps that halve."""
     for _, row in rows(history, of_integers=True):
         steps = [b - a for a, b in itertools.pairwise(row)]
-        halves = all(abs(abs(a) - 2 * abs(b)) <= 2 for a, b in itertools.pairwise(steps))
-        if halves and (min(steps) < 0 < max(steps) if both_ways else abs(steps[0]) > 1):
+        pairs = itertools.pairwise(map(abs, steps))
+        halves = all(abs(a - 2 * b) <= 2 and (b < a or a <= 1) for a, b in pairs)
+        if halves and (min(steps) < 0 < max(steps) if both_ways else abs(steps[0]) > 3):
             return True
     return False
 

@@ -130,8 +130,14 @@ def _difference_behind(node: Node) -> Node | None:
 def _is_literal(node: Node, user: Node, code: CodeType) -> bool:
     """A number that stands in the running code, or in the code that uses it."""
     codes = [code, user.site[0]] if user.site else [code]
-    constants = itertools.chain(*[each.co_consts for each in codes])
+    constants = itertools.chain(*[(*each.co_consts, *_small_integers(each)) for each in codes])
     return node.op is ops.constant and not node.shape and any(node.value is x for x in constants)
+
+
+@functools.lru_cache(maxsize=256)
+def _small_integers(code: CodeType) -> list[int]:
+    """From Python 3.14 on, these are not among the constants."""
+    return [x.argval for x in dis.get_instructions(code) if x.opname == "LOAD_SMALL_INT"]
 
 
 @functools.lru_cache(maxsize=256)
