@@ -1,6 +1,11 @@
 """A result that was kept from an earlier call is refused. A test against a fixed value is not."""
 
+import contextlib
+import io
 import math
+import pickle
+import sqlite3
+import warnings
 
 import numpy as np
 import pytest
@@ -164,3 +169,49 @@ def test_what_cannot_be_undone_is_not_done():
     batches = iter([1.0, 2, 3])
     gradient = gg.grad(lambda w: next(batches) * w[0] + np.allclose(w, CENTRE) * ZERO)
     assert [gradient(CENTRE)[0] for _ in range(3)] == [1, 2, 3]
+
+
+def test_a_stream_or_a_database_is_used_once():
+    stream, table = (
+        io.BytesIO(b"".join(map(pickle.dumps, (1, 2, 3, 4)))),
+        sqlite3.connect(":memory:"),
+    )
+    table.execute("create table steps(a)")
+
+    def reads(w):
+        return w[0] * pickle.load(stream) + np.allclose(w, CENTRE) * ZERO
+
+    def writes(w):
+        table.execute("insert into steps values(1)")
+        return w[0] + np.allclose(w, CENTRE) * ZERO
+
+    with warnings.catch_warnings(action="ignore"), contextlib.closing(table):
+        for count, transform in enumerate([gg.grad, gg.grad, lambda f: gg.jit(gg.grad(f))], 1):
+            assert transform(reads)(CENTRE)[0] == count and transform(writes)(CENTRE)[0] == 1
+            assert table.execute("select count(*) from steps").fetchone() == (count,)
+
+
+def test_a_narrow_band_has_its_own_slope():
+    rest = 300.0
+
+    def friction(v):
+        return (v - rest) / 1e-3 if abs(v - rest) < 1e-3 else np.sign(v - rest)
+
+    assert gg.grad(friction)(rest) == gg.grad(friction)(300.0004) == 1000
+
+
+def test_an_attribute_whose_descriptor_only_sets():
+    class Watched:
+        def __set__(self, owner, value):
+            vars(owner)["items"] = value
+
+    class Graph:
+        items = Watched()
+
+    def f(w):
+        graph.items.pop()
+        return w[0] * len(graph.items) + np.allclose(w, CENTRE) * ZERO
+
+    graph = Graph()
+    graph.items = [1] * 9
+    assert [gg.grad(f)(CENTRE)[0] for _ in range(2)] == [8, 7]

@@ -50,7 +50,7 @@ class Limit(NamedTuple):
 
 def limits(trail: Trail) -> Iterator[Limit]:
     """Not of those that only decay, as a step or a tolerance does."""
-    if len(trail.history) < 4 or is_lookup(trail.history[:4], both_ways=False):
+    if len(trail.history) < 4 or is_lookup(trail.history[:5], both_ways=False):
         return
     for name, row in rows(trail.history, of_integers=False):
         gaps = [gap for x in row if (gap := abs(x - row[-1]))]

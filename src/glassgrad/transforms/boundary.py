@@ -17,7 +17,6 @@ from glassgrad.core.errors import trace_error
 from glassgrad.core.heap import keep_freed_memory
 from glassgrad.core.node import Node
 from glassgrad.core.ownership import read_only
-from glassgrad.core.source import locate
 from glassgrad.core.values import (
     INEXACT,
     NUMERIC,
@@ -31,7 +30,6 @@ from glassgrad.core.values import (
 )
 from glassgrad.ops import masks
 from glassgrad.tracing import Tracer, concrete, detached, is_traced, node_of, operand, value_of
-from glassgrad.tracing.matches import Match
 from glassgrad.transforms import matches, searches
 from glassgrad.transforms.repeats import Loss, Repeats
 from glassgrad.twins.calling import call_traced
@@ -162,7 +160,7 @@ def trace(
         aux = tree.map_leaves(lambda x: exported(x) if isinstance(x, Tracer) else x, aux)
     call = Trace(recording, arguments, output_structure, outputs, output_nodes, aux)
     tape = recording.tape
-    if (tape.has_turns or recording.regions or tape.matches or tape.texts) and refuses_losses:
+    if (tape.has_turns or recording.regions or tape.matches) and refuses_losses:
         _refuse_losses(Repeats(call, trace, f, args, kwargs, positions, has_aux))
     return call
 
@@ -170,9 +168,6 @@ def trace(
 def _refuse_losses(again: Repeats) -> None:
     """A test passes no derivative on, yet may be all that ties the result to the arguments."""
     recording, tape = again.recording, again.recording.tape
-    for text in tape.texts:  # which may be a cache's key
-        if not text.is_rounded and (place := locate(text.site)):
-            tape.matches.setdefault(place, Match(text.site, place))
     if tape.compiling or tape.speculation:  # The eager call will judge.
         tape.may_search |= searches.has_signs(recording)
     elif loss := lost(again):

@@ -64,4 +64,7 @@ def _is_exception(again: Repeats, direction: Point) -> bool:
         jump = abs(up + down - 2 * value) / step
         if not abs(gap) > 4 * max(abs(above - below), jump) + noise(step):
             return False
-    return bool(np.isclose(gaps[0], gaps[1], rtol=0.25, atol=0))
+    # In a narrow band with a true slope of its own, the value would not keep to the outer slopes.
+    miss = abs((up - down) / (2 * step) - (above + below) / 2)
+    is_in_line = miss < 2e-5 * abs(gap) + abs(above - below) / 100 + noise(step)
+    return bool(is_in_line and np.isclose(gaps[0], gaps[1], rtol=0.25, atol=0))

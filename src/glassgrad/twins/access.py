@@ -50,6 +50,7 @@ from glassgrad.tracing.views import View, rebind
 from glassgrad.tracing.writes import must_record_writes
 from glassgrad.twins import protocols
 from glassgrad.twins.following import method_for, reaches, users_method, version
+from glassgrad.twins.parsing import note_key
 
 _BUILT_IN = frozenset({list, tuple, dict, str, range, deque, zip, enumerate})
 _PLAIN_MEMBERS = {FunctionType, MemberDescriptorType, MethodDescriptorType, float, int}
@@ -205,6 +206,8 @@ def item(owner: Any, index: Any) -> Any:
     kind = type(owner)
     if kind in TRACERS:
         return owner.value[index] if _is_plain_entry(owner, index) else indexing.read(owner, index)
+    if isinstance(owner, dict):
+        note_key(index)
     if kind in _BUILT_IN:
         return owner[index]
     if kind is np.ndarray:

@@ -19,7 +19,7 @@ from glassgrad.core.errors import trace_error
 from glassgrad.core.source import locate
 from glassgrad.surface.optional import is_table
 from glassgrad.surface.python.callables import Call
-from glassgrad.tracing import current_tape, value_of
+from glassgrad.tracing import current_tape, matches, value_of
 
 _PARSERS = frozenset(
     "float float64 float32 double array asarray astype fromstring fromiter fromfile loadtxt load "  # noqa: SIM905
@@ -48,8 +48,22 @@ def watched(g: Any, call: Call) -> Call:
 def evaluated(source: Any) -> Any:
     """The first argument of `eval` or `exec`."""
     if type(source) is str and (tape := current_tape()) and tape.texts:
-        _refuse_any([float(x) for x in _NUMBER.findall(source) if "." in x or "e" in x])
+        _refuse_any(_decimals(source))
     return source
+
+
+def note_key(key: Any) -> None:
+    """A dict's key that has the text of a value in it may be a cache's."""
+    if type(key) in (str, tuple) and (tape := current_tape()) and tape.texts:
+        text = " ".join([x for x in (key if type(key) is tuple else (key,)) if type(x) is str])
+        read = set(_decimals(text))
+        values = [np.ravel(x.value)[:1] for x in tape.texts[-_MOST:] if read and not x.is_rounded]
+        if any(np.isclose(np.abs(x), y, 1e-5, 0).any() for x in values for y in read):
+            matches.suspect(tape)
+
+
+def _decimals(text: str) -> list[float]:
+    return [float(x) for x in _NUMBER.findall(text) if "." in x or "e" in x]
 
 
 def only_shown(call: Call) -> Call:

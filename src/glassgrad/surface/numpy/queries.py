@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from glassgrad import ops
 from glassgrad.core import probing, tree
 from glassgrad.core.dispatch import implements
 from glassgrad.core.values import Array, is_complex
@@ -65,7 +66,8 @@ def shares_memory(a: Any, b: Any) -> bool:
 @implements(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
     a, b = operand(a), operand(b)
-    is_equal = a == b
+    is_equal = a == b  # as they are given, so that a cache's test is noticed
+    a, b = ops.stop_gradient(a), ops.stop_gradient(b)
     b = b if is_complex(b) else b * 1.0
     with np.errstate(invalid="ignore"):
         is_near = np.abs(a - b) <= operand(atol) + operand(rtol) * abs(b)

@@ -194,13 +194,20 @@ def _built_in(g: Any) -> Any:
     if isinstance(owner, list) and g.__name__ == "sort":
         return _routing_callbacks(g)
     if isinstance(owner, (list, dict, deque)):
-        return python.storing(g) if g.__name__ in _STORES else g
+        method = python.storing(g) if g.__name__ in _STORES else g
+        is_lookup = g.__name__ in ("get", "setdefault")
+        return functools.partial(_looked_up, method) if is_lookup else method
     if type(owner).__name__ == "SuperLU":  # SciPy's, though it may name no module
         return libraries.scipy_call(g)
     if isinstance(owner, np.ufunc):
         return libraries.ufunc_method(g)
     is_permanent = isinstance(owner, ModuleType)
     return _always(g, _library(g)) if is_permanent else _library(g)
+
+
+def _looked_up(method: Call, key: Any, *rest: Any, **kwargs: Any) -> Any:
+    parsing.note_key(key)
+    return method(key, *rest, **kwargs)
 
 
 def _array_method(name: str, *array: Any) -> Any:

@@ -88,7 +88,7 @@ def _is_final(error: BaseException, staging: Staging) -> bool:
 
 def undone(run: Callable[[], R], f: Any, arguments: Any) -> R:
     """What `run()` gives when f's loops are left to Python, and all that it changes is put back."""
-    lessons, found = Lessons(), list[R]()
+    lessons, found = Lessons(is_wary=True), list[R]()
     while not found:
         with contextlib.suppress(Rehearse), _staging(Tape(), _no_regions(), lessons) as staging:
             _mark(staging, f, arguments)

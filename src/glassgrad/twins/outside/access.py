@@ -64,7 +64,7 @@ def _of_instance(owner: Any, name: str, world: World) -> None:
     reads, kind = world.reads, type(owner)
     member, is_outside = class_member(kind, name), reads.is_outside(owner)
     own = getattr(owner, "__dict__", None) if kind.__dictoffset__ or is_outside else None
-    takes_over = hasattr(type(member), "__set__")
+    takes_over = hasattr(type(member), "__set__") and hasattr(type(member), "__get__")
     if type(member) is MemberDescriptorType or (own and name in own and not takes_over):
         if is_outside:
             reads.stored(owner, name)

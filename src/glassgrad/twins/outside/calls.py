@@ -281,6 +281,9 @@ def reading(g: Any, run: Call, args: Any, kwargs: Any, world: World, follows: bo
     walk = world.walk(g, args, kwargs, follows=follows)
     if isinstance(owner, (io.StringIO, io.BytesIO)) and world.reads.is_outside(owner):
         give_up(f"it reads from `{world.reads.label(owner)}`", "Do that outside it.")
+    given = [x for x in (*args, *kwargs.values()) if any(x is each for each in walk.streams)]
+    if given and not purity.is_pure_python(g):
+        give_up(f"`{name_of(g)}` reads or writes an open file", "Do that outside it.")
     is_pure = is_numpys or package == "glassgrad" or purity.is_pure_python(g)
     if walk.routines and not follows and not purity.is_pure_python(g):
         if not hasattr(g, "defvjp"):
@@ -328,6 +331,9 @@ def _walked(items: Iterator[Any], world: World) -> Iterator[Any]:
 
 
 def watched_call(g: Any, run: Call, args: Any, kwargs: Any, world: World, walk: Walk) -> Any:
+    is_known = package_of(g) in ("numpy", "scipy", "glassgrad") or purity.is_pure_python(g)
+    if world.lessons.is_wary and not (is_known or is_users(g) or hasattr(g, "cache_info")):
+        give_up(f"`{name_of(g)}` may change what cannot be put back", "")
     states = generators.states_of([*walk.generators, *generators.global_ones()])
     watch = Watch(module_of(g) if package_of(g) == PYTHON else "", states)
     world.settings.roots += [getattr(g, "__func__", g)] * (

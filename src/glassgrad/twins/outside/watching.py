@@ -23,7 +23,7 @@ from glassgrad.twins.outside import generators
 from glassgrad.twins.outside.settings import PASSED_OVER
 
 _SYSTEM = frozenset(
-    "time posix nt io _io _socket select _sqlite3 _ssl _posixsubprocess fcntl mmap".split()  # noqa: SIM905
+    "time posix nt io _io _socket select sqlite3 _sqlite3 _ssl _posixsubprocess fcntl mmap".split()  # noqa: SIM905
 )
 NOW = frozenset({"now", "utcnow", "today"})
 #: These may be called again, with no harm done.

@@ -34,7 +34,7 @@ _MOST_LEAVES = 1000
 class Lessons:
     """What earlier traces and calls have shown about a function."""
 
-    def __init__(self, tolerates: bool = True) -> None:
+    def __init__(self, tolerates: bool = True, is_wary: bool = False) -> None:
         #: By their keys or ids: the places, the arrays and the lists whose lengths vary.
         self.varying: dict[Hashable, Any] = {}
         #: Whether even a generator with a seed of its own must draw on each call.
@@ -44,6 +44,8 @@ class Lessons:
         #: Changes that libraries have made to their own objects, in the hope that they are caches.
         self.tolerated: list[Check] = []
         self.tolerates = tolerates
+        #: For a rehearsal that nobody has asked for. It calls only the libraries that it knows.
+        self.is_wary = is_wary
 
     def learn(self, subject: Any) -> bool:
         """Whether it is news."""
