@@ -5,6 +5,7 @@ import io
 import math
 import pickle
 import sqlite3
+import threading
 import warnings
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glassgrad as gg
+from glassgrad.transforms.rehearsing import rehearsed
 
 SAME = {
     "array_equal": np.array_equal,
@@ -215,3 +217,15 @@ def test_an_attribute_whose_descriptor_only_sets():
     graph = Graph()
     graph.items = [1] * 9
     assert [gg.grad(f)(CENTRE)[0] for _ in range(2)] == [8, 7]
+
+
+def test_nothing_is_rehearsed_while_another_thread_runs():
+    has_started, may_end = threading.Event(), threading.Event()
+    thread = threading.Thread(target=lambda: (has_started.set(), may_end.wait()))
+    thread.start(), has_started.wait()
+    try:
+        with pytest.raises(ValueError, match="another thread"):
+            rehearsed(list, list, ())
+    finally:
+        may_end.set(), thread.join()
+    assert rehearsed(list, list, ()) == []

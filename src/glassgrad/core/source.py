@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import linecache
 import sys
+import threading
+import traceback
 import warnings
 from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType
@@ -88,6 +90,16 @@ def running() -> Iterator[tuple[FrameType, int]]:
     while frame is not None:
         yield frame, frame.f_lasti
         frame = frame.f_back
+
+
+def others_run_users_code() -> bool:
+    """Whether another thread does. A notebook's own threads run only what is installed."""
+    frames = [x for thread, x in sys._current_frames().items() if thread != threading.get_ident()]
+    files = {x.f_code.co_filename for top in frames for x, _ in traceback.walk_stack(top)}
+    return any(
+        not (installed_package(file) or file.startswith((PYTHON_FOLDER, OUR_FOLDER, "<frozen")))
+        for file in files
+    )
 
 
 def warn(message: str) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from glassgrad import ops
+from glassgrad.core.source import others_run_users_code
 from glassgrad.core.values import Array
 from glassgrad.ops.regions import every_node
 from glassgrad.tracing import regions, stores, traced, untraced
@@ -17,6 +18,8 @@ from glassgrad.twins.outside.world import Lessons
 
 def rehearsed(run: Callable[[], Any], f: Any, arguments: Any) -> Any:
     """`run()`, which calls f. It raises ValueError before anything that could not be undone."""
+    if others_run_users_code():
+        raise ValueError("to undo a rehearsal could undo another thread's work")
     places, stores.thread.places = stores.thread.places, None
     try:
         return control.undone(run, f, arguments)

@@ -332,6 +332,7 @@ def _walked(items: Iterator[Any], world: World) -> Iterator[Any]:
 
 def watched_call(g: Any, run: Call, args: Any, kwargs: Any, world: World, walk: Walk) -> Any:
     is_known = package_of(g) in ("numpy", "scipy", "glassgrad") or purity.is_pure_python(g)
+    is_known |= package_of(g) == PYTHON and type(g) is FunctionType and not walk.has_objects
     if world.lessons.is_wary and not (is_known or is_users(g) or hasattr(g, "cache_info")):
         give_up(f"`{name_of(g)}` may change what cannot be put back", "")
     states = generators.states_of([*walk.generators, *generators.global_ones()])
