@@ -55,11 +55,11 @@ def caller() -> tuple[int, int]:
 
 def frames_in_trace() -> Iterator[FrameType]:
     """Those of the function being traced and of what it has called, innermost first."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_name != "call_traced":
+    for frame, _ in running():
+        if frame.f_code.co_name == "call_traced":
+            return
         if not frame.f_code.co_filename.startswith(OUR_FOLDER):
             yield frame
-        frame = frame.f_back
 
 
 def user_frame() -> FrameType | None:

@@ -146,8 +146,7 @@ def _record(
             graph, world.lifted, hidden, drawn_from if world.events.are_any else None,
             [errors, *world.reads.checks.values()], structure, list(map(value_of, leaves)),
             is_output, compiler, tape.has_long_loops, tape.has_guessed, tape.has_skipped,
-            tape.may_search, bool(tape.matches),
-            list(staging.refusals.values()),
+            tape.may_search, bool(tape.matches), list(staging.refusals.values()),
             table_support().built if _has_tables(structure) else None,
         )  # fmt: skip
 

@@ -181,7 +181,7 @@ class Tables:
             if not is_frame and is_used(("name", self.same_names[at]))
             else None,
             [x.dtype for x in columns],
-            value_key(table.attrs, containers=True) if table.attrs else None,
+            _attrs_key(table),
             numbers,
             [
                 (place, x.copy())
@@ -220,12 +220,16 @@ class _Form(NamedTuple):
             and (name is None or value_key(table.name) == name)
             and _is_same(index, tables[labels].index if type(labels) is int else labels)
             and [x.dtype for x in columns] == dtypes
-            and (value_key(table.attrs, containers=True) if table.attrs else None) == attrs
+            and _attrs_key(table) == attrs
             and not (constants and any(not _is_equal(columns[at], x) for at, x in constants))
         )
         if not fits:
             raise ValueError
         return [np.ascontiguousarray(columns[at]) for at in numbers]
+
+
+def _attrs_key(table: Any) -> Any:
+    return value_key(table.attrs, containers=True) if table.attrs else None
 
 
 def _names(tables: Sequence[Any]) -> list[Any]:

@@ -44,26 +44,30 @@ def variables(with_slopes: bool = True) -> Variables:
     return found
 
 
+def _is_readable(x: Any) -> bool:
+    """Whether it is a tracer, but no view: to read one of those would record it."""
+    return issubclass(type(x), Traced) and not hasattr(type(x), "steps")
+
+
 def _has_slope(x: Any) -> bool:
-    is_plain_tracer = issubclass(type(x), Traced) and not hasattr(type(x), "steps")
-    return is_plain_tracer and x.node is not None and bool(x.node.active)
+    return _is_readable(x) and x.node is not None and bool(x.node.active)
 
 
 def _parts(x: Any) -> Iterable[tuple[Any, Any]]:
     """A bracket may be kept in a short list or array, or in an object."""
-    if issubclass(type(x), Traced):
-        x = None if hasattr(type(x), "steps") else x.value  # To read a view would record it.
+    if _is_readable(x):
+        x = x.value
     if type(x) is np.ndarray:
         return [(at, x.flat[at]) for at in {0, x.size - 1} if x.size]
     if type(x) in (list, tuple):
-        return enumerate(x[:_MOST_PARTS] if len(x) <= _MOST_PARTS else ())
+        return enumerate(x if len(x) <= _MOST_PARTS else ())
     if type(x) is not dict and type(x).__dictoffset__ and is_users_class(type(x)):
         x = object.__getattribute__(x, "__dict__")
     return itertools.islice(x.items(), 4 * _MOST_PARTS) if type(x) is dict else [(None, x)]
 
 
 def _number(x: Any) -> float | int | None:
-    if issubclass(type(x), Traced) and not hasattr(type(x), "steps"):
+    if _is_readable(x):
         x = x.value
     if issubclass(type(x), (np.floating, np.integer)):
         return float(x) if x.dtype.kind == "f" else int(x)
@@ -74,8 +78,9 @@ def rows(history: Sequence[Variables], of_integers: bool) -> Iterator[tuple[Hash
     """The values of each variable that changes."""
     for name in history[0]:
         row: list[Any] = [each.get(name) for each in history]
-        if None not in row and row.count(row[0]) < len(row) and max(map(abs, row)) < 1e300:
-            yield from [(name, row)] * (all(type(x) is int for x in row) == of_integers)
+        changes = None not in row and row.count(row[0]) < len(row) and max(map(abs, row)) < 1e300
+        if changes and all(type(x) is int for x in row) == of_integers:
+            yield name, row
 
 
 def narrowing(history: Sequence[Variables]) -> list[Bracket]:

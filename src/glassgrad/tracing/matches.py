@@ -11,7 +11,7 @@ import functools
 import itertools
 from collections.abc import Hashable, Sequence
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -29,10 +29,8 @@ _LONGEST_CHAIN = 12
 LOOSEST = 0.01
 
 
-class Match(NamedTuple):
-    site: Site | None
-    #: The same whenever this test runs for the same callers.
-    place: Hashable
+#: The user's line for each, by a place that is the same whenever it runs for the same callers.
+Matches = dict[Hashable, Site | None]
 
 
 def suspect(tape: Any) -> None:
@@ -40,27 +38,26 @@ def suspect(tape: Any) -> None:
     if tape.speculation:
         return
     place = tuple([(x.f_code.co_filename, x.f_lineno) for x in frames_in_trace()])
-    tape.matches.setdefault(place, Match(user_site(), place))
+    tape.matches.setdefault(place, user_site())
 
 
 def note(tape: Any, test: Node, values: Sequence[Array]) -> None:
     """`test` compares two values, or one with 0."""
     left, right = values[0], values[1] if len(values) > 1 and test.dtype.kind == "b" else 0
-    a = left.item(0) if type(left) is np.ndarray and left.size else left
-    b = right.item(0) if type(right) is np.ndarray and right.size else right
+    a, b = _first(left), _first(right)
     is_equality = test.op.name in EQUALITIES
     if type(a) is np.ndarray or type(b) is np.ndarray:  # empty
         return
     if a != b and not tape.kept and not (is_equality and test.shape):  # Nearly all tests end here.
-        a, b = abs(a), abs(b)
-        if is_equality or a > LOOSEST or b > LOOSEST or not test.inputs[-int(a > b)].active:
+        x, y = abs(a), abs(b)
+        if is_equality or x > LOOSEST or y > LOOSEST or not test.inputs[-int(x > y)].active:
             return
     if type(tape.origin) is tuple:  # a replay
         return
     origin = test.origin
     if type(origin) is not tuple and not (type(origin) is Group and _may_compare(origin.name)):
         return
-    is_tie = bool(np.any(left == right) if is_equality else _first(left) == _first(right))
+    is_tie = bool(np.any(left == right) if is_equality else a == b)
     if is_tie or tape.kept:
         _note_source(tape, test, test, is_tie, values)
     for at, (small, bound) in enumerate([(left, right), (right, left)][: len(test.inputs)]):
@@ -111,11 +108,8 @@ def _first(x: Array) -> Array:
 
 
 def _is_within(small: Array, bound: Array) -> bool:
-    if not (
-        np.size(small) and np.size(bound) and abs(_first(small)) <= abs(_first(bound)) <= LOOSEST
-    ):
-        return False
-    return bool(np.all(np.abs(small) <= np.abs(bound)))
+    is_first_within = abs(_first(small)) <= abs(_first(bound)) <= LOOSEST
+    return bool(is_first_within and np.all(np.abs(small) <= np.abs(bound)))
 
 
 def _difference_behind(node: Node) -> Node | None:

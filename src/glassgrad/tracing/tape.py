@@ -106,7 +106,7 @@ class Tape:
         self.decisions: list[decisions.Decisions] = []
         self.trails: dict[Hashable, Trail] = {}
         self.has_turns = False  # enough of one test for a search
-        self.matches: dict[Hashable, matches.Match] = {}
+        self.matches: matches.Matches = {}
         #: Set by `jit`: for each input that is read from outside, what guards against a match.
         self.kept: dict[Node, Callable[..., None]] = {}
         self.segments: list[Segment] = []

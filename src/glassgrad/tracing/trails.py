@@ -14,10 +14,14 @@ from glassgrad.tracing.brackets import Variables, is_lookup, rows, variables
 
 #: The turns on which the variables are noted.
 _TURNS = frozenset(round(2 ** (k / 2)) for k in range(2, 25)) | {5}
-#: After it has shown nothing in so many traces, a test is watched each time that its count doubles.
 _TO_TRUST = 8
 
 _times_quiet: Counter[Hashable] = Counter()
+
+
+def is_due(count: int) -> bool:
+    """Whether to look into a test that has been harmless so often: soon, only as that doubles."""
+    return count < _TO_TRUST or count.bit_count() == 1
 
 
 class Trail:
@@ -28,8 +32,7 @@ class Trail:
     def __init__(self, site: Site) -> None:
         self.site, self.turns, self.history = site, 0, list[Variables]()
         self.place = site[0].co_filename, site[0].co_firstlineno, site[1]
-        quiet = _times_quiet.get(self.place, 0)
-        self.is_watched = quiet < _TO_TRUST or quiet.bit_count() == 1
+        self.is_watched = is_due(_times_quiet[self.place])
 
     def note_turn(self) -> None:
         self.turns += 1

@@ -12,6 +12,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from glassgrad.tracing.trails import is_due
 from glassgrad.transforms import searches
 from glassgrad.transforms.repeats import Loss, Point, Repeats
 
@@ -26,40 +27,38 @@ FIX = (
 )
 #: Well past the tolerance of `np.allclose`, which a cache may have.
 _STEP = 1.3e-3
-#: After it has proved harmless so often, a place is looked into each time that its count doubles.
-_TO_TRUST = 8
 
 _times_met: Counter[Hashable] = Counter()
 
 
 def lost(again: Repeats) -> Loss | None:
-    matches = list(again.recording.tape.matches.values())
-    _times_met.update(match.place for match in matches)
-    counts = [_times_met[match.place] for match in matches]
-    if not any(count <= _TO_TRUST or count.bit_count() == 1 for count in counts):
+    matches = again.recording.tape.matches
+    _times_met.update(matches.keys())
+    if not any(is_due(_times_met[place]) for place in matches):
         return None
     direction = again.any_direction()
     with again.aside():
         try:
             beside = again.beside(direction, _STEP)
             loss = searches.lost(beside)  # which has stopped early, on landing at the root
-            if not loss and _is_exception(again, direction):
-                unmet = [x for x in matches if x.place not in beside.recording.tape.matches]
-                loss = Loss(PROBLEM, FIX, (unmet or matches)[0].site)
+            if not loss and _is_exception(again, beside, direction):
+                unmet = [place for place in matches if place not in beside.recording.tape.matches]
+                loss = Loss(PROBLEM, FIX, matches[(unmet or list(matches))[0]])
         except Exception:  # f cannot be rehearsed, or these are not arguments that it takes
             return None
-    for match in matches if loss else ():
-        del _times_met[match.place]
+    for place in matches if loss else ():
+        del _times_met[place]
     return loss
 
 
-def _is_exception(again: Repeats, direction: Point) -> bool:
+def _is_exception(again: Repeats, beside: Repeats, direction: Point) -> bool:
+    """`beside` is the trace one whole step along."""
     value, claim, noise = again.beside(direction, 0).along(direction)
     gaps = []
     for step in (_STEP, _STEP / 3):  # The gap in a smooth function would shrink with the step.
-        (up, above, _), (down, below, _) = [
-            again.beside(direction, each).along(direction) for each in (step, -step)
-        ]
+        ahead = beside if step == _STEP else again.beside(direction, step)
+        up, above, _ = ahead.along(direction)
+        down, below, _ = again.beside(direction, -step).along(direction)
         gaps.append(gap := (above + below) / 2 - claim)
         jump = abs(up + down - 2 * value) / step
         if not abs(gap) > 4 * max(abs(above - below), jump) + noise(step):

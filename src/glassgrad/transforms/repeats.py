@@ -95,14 +95,13 @@ class Repeats(NamedTuple):
     def along(self, direction: Point) -> tuple[float, float, Callable[[float], float]]:
         """A mix of the results, its derivative, and the rounding in its slope over a step."""
         results = _arrays(self.call.outputs)
-        pairs = zip(self.call.output_nodes, _weights(results), strict=True)
+        weights, eps = _weights(results), self._eps
+        pairs = zip(self.call.output_nodes, weights, strict=True)
         seeds = [(x, (w, w != 0)) for x, w in pairs if x]
         claim = _dot(_gradient(self.recording, seeds), direction)
-        size = _dot(
-            map(np.abs, _weights(results)), [np.abs(np.nan_to_num(y * 1.0)) for y in results]
-        )
-        eps = self._eps
-        return _mix(results), claim, lambda step: eps**0.4 * abs(claim) + 100 * eps * size / step
+        size = _dot(map(np.abs, weights), [np.abs(np.nan_to_num(y * 1.0)) for y in results])
+        value = _mix(results, weights)
+        return value, claim, lambda step: eps**0.4 * abs(claim) + 100 * eps * size / step
 
     @property
     def _eps(self) -> float:
@@ -146,29 +145,28 @@ class Repeats(NamedTuple):
 
     def _mix_at(self, direction: Point, step: float) -> float:
         result = self._run(functools.partial(call_any, self.f), direction, step)
-        return _mix(_arrays(tree.flatten(result[0] if self.has_aux else result)[0]))
+        results = _arrays(tree.flatten(result[0] if self.has_aux else result)[0])
+        return _mix(results, _weights(results))
 
     def _run(self, run: Callable[[Any, Any], Any], direction: Point, step: float) -> Any:
         from glassgrad.transforms.rehearsing import rehearsed  # which few gradients need
 
         def attempt() -> Any:
-            steps = zip(_arrays(self.call.inputs), direction, self.recording.inputs, strict=True)
-            moved = [
-                x if x.dtype == bool else (x + step * d).astype(n.dtype)[()] for x, d, n in steps
-            ]
-            kinds = [type(value_of(x)) for x in self.call.inputs]
-            moved = [
-                x.item() if k in (float, int) else x for x, k in zip(moved, kinds, strict=True)
-            ]
             args, kwargs = tree.map_leaves(lambda x: copy.copy(value_of(x)), given)
-            for position, argument in zip(
-                self.positions, self.call.per_argument(moved), strict=True
-            ):
+            moved = self.call.per_argument(self._moved(direction, step))
+            for position, argument in zip(self.positions, moved, strict=True):
                 args[position] = argument
             return run(args, kwargs)
 
         given = list(self.args), self.kwargs
         return attempt() if self.calls_really else rehearsed(attempt, self.f, given)
+
+    def _moved(self, direction: Point, step: float) -> Iterator[Any]:
+        """The inputs. One of Python's numbers stays one, since it may be made into a key."""
+        for leaf, way, node in zip(self.call.inputs, direction, self.recording.inputs, strict=True):
+            x = np.asarray(value_of(leaf))
+            x = x if x.dtype == bool else (x + step * way).astype(node.dtype)[()]
+            yield x.item() if type(value_of(leaf)) in (float, int) else x
 
 
 def _weights(results: Point) -> Point:
@@ -177,8 +175,8 @@ def _weights(results: Point) -> Point:
     ]
 
 
-def _mix(results: Point) -> float:
-    return _dot(_weights(results), [np.where(np.isfinite(y), y, 0) for y in results])
+def _mix(results: Point, weights: Point) -> float:
+    return _dot(weights, [np.where(np.isfinite(y), y, 0) for y in results])
 
 
 def _both_ways(measure: Callable[[float], float], step: float) -> np.ndarray:

@@ -162,7 +162,7 @@ def _bracketed(turns: list[Turn]) -> tuple[list[Turn], float, bool] | None:
 
     One that the test only ever moves one way may be any decay, unless the test has met a tie.
     """
-    history = watched(turns) if len(turns) > 2 else []
+    history = watched(turns)
     found = narrowing(history) if len(history) > 2 else []
     found = [x for x in found if x.ratio ** (len(history) - 1) < _LEAST_NARROWING]
     if not found or is_lookup(history, both_ways=True):
@@ -227,8 +227,8 @@ def _step_past_bracket(
     again: Repeats, turns: list[Turn], ratio: float, is_steered: bool
 ) -> Step | None:
     """A bracket that only moves one way may be a line search's, whose flips do not close in."""
-    direction = _leeway(again, turns[-1], 0)[1]
-    flips = np.array([_leeway(again, turn, 0, direction)[0] for turn in turns[-5:]])
+    last, direction = _leeway(again, turns[-1], 0)
+    flips = np.array([*[_leeway(again, turn, 0, direction)[0] for turn in turns[-5:-1]], last])
     if is_steered:  # Each is within its turn's bracket, on average a quarter of the way across.
         width = 4 * np.median(np.abs(flips) * ratio ** np.arange(len(flips))[::-1])
         return (direction, 4 * width) if 0 < width < np.inf else None

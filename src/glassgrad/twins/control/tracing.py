@@ -90,20 +90,18 @@ def undone(run: Callable[[], R], f: Any, arguments: Any) -> R:
     """What `run()` gives when f's loops are left to Python, and all that it changes is put back."""
     lessons, found = Lessons(is_wary=True), list[R]()
     while not found:
-        with contextlib.suppress(Rehearse), _staging(Tape(), _no_regions(), lessons) as staging:
-            _mark(staging, f, arguments)
+        with contextlib.suppress(Rehearse), _without_regions(Tape(), lessons, f, arguments):
             found.append(run())
             raise Rehearse  # so that no change is held against it
     return found[0]
 
 
-def _no_regions() -> Barred:
-    return {None: NotARegion("only `jit` compiles loops")}
-
-
-def _mark(staging: Staging, f: Any, arguments: Any) -> None:
-    staging.world.reads.mark(f, "f")
-    staging.world.reads.mark_tree(tree.flatten(arguments)[1])
+@contextlib.contextmanager
+def _without_regions(tape: Tape, lessons: Lessons, f: Any, arguments: Any) -> Iterator[Staging]:
+    with _staging(tape, {None: NotARegion("only `jit` compiles loops")}, lessons) as staging:
+        staging.world.reads.mark(f, "f")
+        staging.world.reads.mark_tree(tree.flatten(arguments)[1])
+        yield staging
 
 
 @contextlib.contextmanager
@@ -113,10 +111,8 @@ def one_example(f: Any, arguments: Any) -> Iterator[None]:
     try:
         with contextlib.ExitStack() as stack:
             if (staging := thread.staging) is None:
-                staging = stack.enter_context(
-                    _staging(open_tape(), _no_regions(), Lessons(tolerates=False))
-                )
-                _mark(staging, f, arguments)
+                lessons = Lessons(tolerates=False)
+                staging = stack.enter_context(_without_regions(open_tape(), lessons, f, arguments))
             stack.callback(setattr, staging, "example", staging.example)
             staging.example = new_era()
             yield

@@ -15,11 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.core.authors import (
-    class_member,
-    is_users,
-    is_users_class,
-)
+from glassgrad.core.authors import class_member, is_users, is_users_class
 from glassgrad.surface.optional import is_table
 from glassgrad.twins.blocks.places import UNBOUND, Item
 from glassgrad.twins.blocks.state import give_up

@@ -112,9 +112,9 @@ def call(g: Any, run: Call, args: Any, kwargs: Any, world: World) -> Any:
         _note_print_options(world)
     elif kinds.asks_about_the_process(g, name, args, kwargs):
         world.reads.add((g, ()), Check(f"{name}()", "{0}() == {1}", (g, answer := g())))
-        if g() is answer:
+        if (again := g()) is answer:  # or else f gets one of its own, which it may change
             world.reads.mark(answer, name)
-        return g()
+        return again
     if (
         cannot_wait
         or (g is iter and len(args) == 2)
@@ -281,11 +281,11 @@ def reading(g: Any, run: Call, args: Any, kwargs: Any, world: World, follows: bo
     walk = world.walk(g, args, kwargs, follows=follows)
     if isinstance(owner, (io.StringIO, io.BytesIO)) and world.reads.is_outside(owner):
         give_up(f"it reads from `{world.reads.label(owner)}`", "Do that outside it.")
-    given = [x for x in (*args, *kwargs.values()) if any(x is each for each in walk.streams)]
-    if given and not purity.is_pure_python(g):
+    is_pythons = purity.is_pure_python(g)
+    if not is_pythons and any(x is y for x in (*args, *kwargs.values()) for y in walk.streams):
         give_up(f"`{name_of(g)}` reads or writes an open file", "Do that outside it.")
-    is_pure = is_numpys or package == "glassgrad" or purity.is_pure_python(g)
-    if walk.routines and not follows and not purity.is_pure_python(g):
+    is_pure = is_numpys or package == "glassgrad" or is_pythons
+    if walk.routines and not (follows or is_pythons):
         if not hasattr(g, "defvjp"):
             label = world.reads.label(walk.routines[0])
             give_up(f"it may call `{label}`, whose state cannot be seen", routines.FIX)
@@ -337,9 +337,8 @@ def watched_call(g: Any, run: Call, args: Any, kwargs: Any, world: World, walk: 
         give_up(f"`{name_of(g)}` may change what cannot be put back", "")
     states = generators.states_of([*walk.generators, *generators.global_ones()])
     watch = Watch(module_of(g) if package_of(g) == PYTHON else "", states)
-    world.settings.roots += [getattr(g, "__func__", g)] * (
-        type(g) in (FunctionType, GeneratorType, MethodType)
-    )
+    if type(g) in (FunctionType, MethodType):
+        world.settings.roots.append(getattr(g, "__func__", g))
     try:
         with watch:
             result = run(*args, **kwargs)

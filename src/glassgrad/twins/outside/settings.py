@@ -157,21 +157,16 @@ class _Survey:
         if _is_users(function):
             self.users.append(function)
         elif package_of(function) != "glassgrad":
-            self._functions += [function] * bool(
-                function.__defaults__ and id(function.__code__) in self._ran
-            )
-            self._pending += [
-                cell.get() for cell in cells(function, Cell) if cell.get() is not UNBOUND
-            ]
+            if function.__defaults__ and id(function.__code__) in self._ran:
+                self._functions.append(function)
+            held = [cell.get() for cell in cells(function, Cell)]
+            self._pending += [x for x in held if x is not UNBOUND]
 
     def _class(self, kind: type) -> None:
-        for base in kind.__mro__:
-            if is_changeable(base) and package_of(base) not in PASSED_OVER:
-                if base is kind and not _is_users(base):
-                    self._sized.append(members := vars(base))
-                    self._take_named(members, self._names.intersection(members))
-                elif base is not kind:
-                    self._pending.append(base)
+        if _is_open(kind) and not _is_users(kind):
+            self._sized.append(members := vars(kind))
+            self._take_named(members, self._names.intersection(members))
+        self._pending += filter(_is_open, kind.__mro__[1:])
 
     def _container(self, x: Any) -> None:
         base = next(each for each in (tuple, frozenset, *CONTAINERS) if isinstance(x, each))
@@ -192,6 +187,10 @@ class _Survey:
     def _other(self, place: str, owners: tuple[Any, ...], value: Any) -> None:
         self._others.append(checks.unchanged(LABEL, place, owners, value))
         self._pending.append(value)
+
+
+def _is_open(kind: type) -> bool:
+    return is_changeable(kind) and package_of(kind) not in PASSED_OVER
 
 
 def _is_users(x: Any) -> bool:

@@ -36,6 +36,7 @@ _HARMLESS = {"fspath", "getpid", "cpu_count", "sched_getaffinity", "uname", "tex
 _HARMLESS |= {"get_terminal_size", "isatty", "fileno"}
 # What loads code or quotes it is no part of the function.
 _HOUSEKEEPING = ("importlib", "linecache", "glassgrad.compiler", "threadpoolctl", "loky")
+_DRAWS = ("random", "getrandbits")
 _WRITING_MODE = re.compile(r"[wax][bt+]{0,2}|r[bt]?\+[bt]?")
 _ENVIRONMENT = type(os.environ).__getitem__.__code__
 
@@ -73,10 +74,9 @@ class Watch:
             self.note(called, frame)
             self.has_warned |= called is warnings.warn
             owner = getattr(called, "__self__", None)
-            if isinstance(owner, random.Random) and called.__name__ in ("random", "getrandbits"):
-                self._states += generators.states_of(
-                    [owner] * all(x is not owner for x, _ in self._states)
-                )
+            draws = isinstance(owner, random.Random) and called.__name__ in _DRAWS
+            if draws and all(x is not owner for x, _ in self._states):
+                self._states.append((owner, generators.state_of(owner)))
         elif frame.f_code is _ENVIRONMENT:
             self.has_read_environment = True
         elif event == "call" and id(code := frame.f_code) not in self._ran:
